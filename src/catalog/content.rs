@@ -1,0 +1,162 @@
+//! Column lists and storage formats: their canonical bytes, stored once as blobs.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Caches, Transaction};
+use crate::codec::{Decoder, malformed, put_bytes, put_optional, put_varint};
+use crate::engine::{BlobId, Reader, blob_id};
+use crate::error::{Error, Result};
+use crate::model::name::check_name;
+use crate::model::{Column, Columns, Extra, Parameters, Shared, StorageDescriptor, StorageFormat, Text};
+
+const COLUMNS_LAYOUT: u8 = 1;
+const FORMAT_LAYOUT: u8 = 2;
+
+/// JSON with every object's members sorted. It stays the same when a later release gives an
+/// unknown member a field, and so do the fingerprints that are taken of it.
+pub(super) fn canonical_json(value: &impl Serialize) -> String {
+    // The model's types have no value that JSON cannot hold.
+    let mut value = serde_json::to_value(value).unwrap_or_default();
+    value.sort_all_objects();
+    value.to_string()
+}
+
+/// [`canonical_json`], refusing what could not be read back.
+pub(super) fn storable_json(value: &impl Serialize) -> Result<String> {
+    let json = canonical_json(value);
+    match serde_json::from_str::<serde_json::Value>(&json) {
+        Ok(_) => Ok(json),
+        Err(_) => Err(Error::invalid("the object nests deeper than 128 levels")),
+    }
+}
+
+pub(super) fn stored_json<T: DeserializeOwned>(json: &str) -> Result<T> {
+    serde_json::from_str(json).map_err(|_| malformed())
+}
+
+/// Unknown members are stored inside an object of their owner's type, so that a release that knows
+/// them reads them into their fields.
+fn column_rest(extra: &Extra) -> Option<Column> {
+    (!extra.is_empty()).then(|| Column { extra: extra.clone(), ..Column::default() })
+}
+
+pub(super) fn put_parameters(out: &mut Vec<u8>, parameters: Option<&Parameters>) {
+    put_varint(out, parameters.map_or(0, |map| map.len() as u64 + 1));
+    for (name, value) in parameters.into_iter().flat_map(Parameters::iter) {
+        put_bytes(out, name.as_bytes());
+        put_bytes(out, value.as_bytes());
+    }
+}
+
+fn take_parameters(input: &mut Decoder<'_>) -> Result<Option<Parameters>> {
+    let count = input.length()?.checked_sub(1);
+    count.map(|count| (0..count).map(|_| Ok((input.text()?, input.text()?))).collect()).transpose()
+}
+
+fn encode_columns(columns: &[Column]) -> Vec<u8> {
+    let mut out = vec![COLUMNS_LAYOUT];
+    for column in columns {
+        put_bytes(&mut out, column.name.as_bytes());
+        put_optional(&mut out, column.data_type.as_deref());
+        put_optional(&mut out, column.comment.as_deref());
+        put_parameters(&mut out, column.parameters.as_ref());
+        put_optional(&mut out, column_rest(&column.extra).map(|rest| canonical_json(&rest)).as_deref());
+    }
+    out
+}
+
+fn decode_columns(bytes: &[u8]) -> Result<Columns> {
+    let mut input = Decoder(bytes);
+    input.layout(COLUMNS_LAYOUT)?;
+    let mut columns = Vec::new();
+    while !input.0.is_empty() {
+        columns.push(Column {
+            name: input.text()?.into(),
+            data_type: input.optional()?.map(Text::from),
+            comment: input.optional()?.map(Text::from),
+            parameters: take_parameters(&mut input)?,
+            ..input.optional()?.map(stored_json).transpose()?.unwrap_or_default()
+        });
+    }
+    columns.shrink_to_fit();
+    Ok(columns.into())
+}
+
+fn encode_format(json: &str) -> Vec<u8> {
+    [&[FORMAT_LAYOUT], json.as_bytes()].concat()
+}
+
+pub(super) fn columns_digest(columns: &Columns) -> &[u8; 32] {
+    columns.digest(|columns| blake3::hash(&encode_columns(columns)).into())
+}
+
+pub(super) fn format_digest(format: &Shared<StorageFormat>) -> &[u8; 32] {
+    format.digest(|format| blake3::hash(&encode_format(&canonical_json(format))).into())
+}
+
+/// Fills in the members that Glue adds to a storage descriptor.
+pub(super) fn fill_defaults(descriptor: &mut StorageDescriptor) {
+    let format = &mut descriptor.format;
+    let is_complete = format.compressed.is_some()
+        && format.number_of_buckets.is_some()
+        && format.sort_columns.is_some()
+        && format.stored_as_sub_directories.is_some();
+    if !is_complete {
+        format.compressed.get_or_insert(false);
+        format.number_of_buckets.get_or_insert(0);
+        format.sort_columns.get_or_insert_default();
+        format.stored_as_sub_directories.get_or_insert(false);
+    }
+}
+
+/// About how much memory a column list takes, short of long comments and types.
+pub(super) fn columns_weight(columns: Option<&Columns>) -> usize {
+    let text = |column: &Column| {
+        [&column.data_type, &column.comment].into_iter().flatten().map(|text| text.len()).sum::<usize>()
+    };
+    columns.map_or(0, |columns| columns.iter().map(|column| size_of::<Column>() + text(column)).sum())
+}
+
+impl Caches {
+    pub(super) fn columns(&self, reader: &Reader<'_>, id: &BlobId) -> Result<Columns> {
+        self.columns.get_or_load(*id, || {
+            reader.blob(id, |bytes| {
+                let columns = decode_columns(bytes)?;
+                let weight = bytes.len() + columns.len() * size_of::<Column>();
+                Ok((columns, weight))
+            })
+        })
+    }
+
+    pub(super) fn format(&self, reader: &Reader<'_>, id: &BlobId) -> Result<Shared<StorageFormat>> {
+        self.formats.get_or_load(*id, || {
+            reader.blob(id, |bytes| {
+                let mut input = Decoder(bytes);
+                input.layout(FORMAT_LAYOUT)?;
+                Ok((stored_json(input.text_of(input.0.len())?)?, size_of::<StorageFormat>() + bytes.len()))
+            })
+        })
+    }
+}
+
+impl Transaction {
+    pub(super) fn intern_columns(&mut self, columns: &Columns) -> Result<BlobId> {
+        let id = blob_id(columns_digest(columns));
+        self.txn().intern(&id, || {
+            for (index, column) in columns.iter().enumerate() {
+                check_name("column", &column.name)
+                    .map_err(|error| error.within(format!("column {}", index + 1)))?;
+                column_rest(&column.extra).as_ref().map(storable_json).transpose()?;
+            }
+            Ok(encode_columns(columns))
+        })?;
+        Ok(id)
+    }
+
+    pub(super) fn intern_format(&mut self, format: &Shared<StorageFormat>) -> Result<BlobId> {
+        let id = blob_id(format_digest(format));
+        self.txn().intern(&id, || Ok(encode_format(&storable_json(format)?)))?;
+        Ok(id)
+    }
+}

@@ -1,0 +1,182 @@
+//! Databases.
+
+use super::content::{storable_json, stored_json};
+use super::fingerprint::{Fingerprint, Tally};
+use super::{Listing, Outcome, Transaction, View, keys};
+use crate::codec::{Decoder, Record, put_bytes, put_varint};
+use crate::engine::{Reader, Row};
+use crate::error::{Error, ObjectKind, Quoted, Result};
+use crate::model::name::{folded, stored_name};
+use crate::model::{DataLakePrincipal, Database, PrincipalPermissions, Text, Timestamp};
+
+/// Follows the database's id in its row.
+#[derive(rkyv::Archive, rkyv::Serialize)]
+struct DatabaseRecord {
+    create_time: i64,
+    /// Canonical JSON, without the members that the store fills in.
+    definition: String,
+}
+
+impl Record for DatabaseRecord {
+    const LAYOUT: u8 = 1;
+}
+
+/// A database that exists, as its children need it.
+#[derive(Clone)]
+pub(super) struct DatabaseRef {
+    pub(super) id: u64,
+    pub(super) name: Text,
+}
+
+pub(super) fn id_in(row: &[u8]) -> Result<u64> {
+    Decoder(row).varint()
+}
+
+fn record_in(row: &[u8]) -> Result<DatabaseRecord> {
+    let mut input = Decoder(row);
+    input.varint()?;
+    DatabaseRecord::decode(input.0, |record| {
+        Ok(DatabaseRecord {
+            create_time: record.create_time.into(),
+            definition: record.definition.to_string(),
+        })
+    })
+}
+
+fn definition_of(mut database: Database) -> Result<String> {
+    database.create_table_default_permissions.get_or_insert_with(|| {
+        let everyone = DataLakePrincipal::default().data_lake_principal_identifier("IAM_ALLOWED_PRINCIPALS");
+        vec![PrincipalPermissions::default().principal(everyone).permissions(["ALL"])]
+    });
+    storable_json(&Database { name: Text::default(), create_time: None, catalog_id: None, ..database })
+}
+
+fn fingerprint_of(reader: &Reader<'_>, row: &[u8]) -> Result<Fingerprint> {
+    let (record, tables) = (record_in(row)?, Tally::load(reader, keys::DATABASE_TALLY, id_in(row)?)?);
+    Ok(Fingerprint::of(b'd', |out| {
+        put_bytes(out, record.definition.as_bytes());
+        tables.put(out);
+    }))
+}
+
+impl View {
+    fn database_key(&self, folded_name: &str) -> Vec<u8> {
+        keys::named(&self.catalog.0.databases, folded_name)
+    }
+
+    fn database_row(&self, reader: &Reader<'_>, folded_name: &str) -> Result<Row> {
+        reader.get(&self.database_key(folded_name))?.ok_or_else(|| {
+            Error::not_found(ObjectKind::Database, format!("there is no database {}", Quoted(folded_name)))
+        })
+    }
+
+    pub(super) fn open_database(&self, reader: &Reader<'_>, name: &str) -> Result<DatabaseRef> {
+        let name = folded(name);
+        Ok(DatabaseRef { id: id_in(self.database_row(reader, &name)?.value())?, name: name.as_ref().into() })
+    }
+
+    fn decode_database(&self, name: &str, row: &[u8]) -> Result<Database> {
+        let record = record_in(row)?;
+        Ok(stored_json::<Database>(&record.definition)?
+            .name(name)
+            .create_time(Timestamp::from_micros(record.create_time))
+            .catalog_id(&self.catalog.0.account))
+    }
+
+    /// The database called `name`, in any case.
+    pub fn database(&self, name: &str) -> Result<Database> {
+        let name = folded(name);
+        self.decode_database(&name, self.database_row(&self.reader()?, &name)?.value())
+    }
+
+    /// Every database, in name order.
+    pub fn databases(&self) -> Listing<'_, Database> {
+        self.databases_after("")
+    }
+
+    /// The databases whose names sort after `name`, to resume a listing.
+    pub fn databases_after(&self, name: &str) -> Listing<'_, Database> {
+        let prefix = &self.catalog.0.databases;
+        Listing::new(self, prefix.clone(), Some(self.database_key(&folded(name))), |_, key, row| {
+            self.decode_database(&keys::name_after(key, prefix.len())?, row)
+        })
+    }
+
+    /// The fingerprint of a database's definition and of all its tables with their partitions.
+    pub fn database_fingerprint(&self, name: &str) -> Result<Fingerprint> {
+        let reader = self.reader()?;
+        fingerprint_of(&reader, self.database_row(&reader, &folded(name))?.value())
+    }
+
+    /// The fingerprint of the whole catalog. It reads two rows for each database.
+    pub fn fingerprint(&self) -> Result<Fingerprint> {
+        let (reader, prefix) = (self.reader()?, &self.catalog.0.databases);
+        let mut databases = Tally::default();
+        reader.prefix(prefix)?.try_for_each(|key, row| {
+            let name = keys::name_after(key, prefix.len())?;
+            databases.add(Fingerprint::of_member(&name, fingerprint_of(&reader, row)?, &Tally::default()));
+            Ok(())
+        })?;
+        Ok(databases.fingerprint(b'c'))
+    }
+}
+
+impl Transaction {
+    fn write_database(&mut self, name: &str, id: u64, record: &DatabaseRecord) -> Result<()> {
+        let mut row = Vec::new();
+        put_varint(&mut row, id);
+        record.encode_into(&mut row)?;
+        let key = self.database_key(name);
+        self.txn().write(&key, Some(&row))?;
+        self.txn().touch(id);
+        Ok(())
+    }
+
+    /// Creates a database. Its name is folded to lower case.
+    pub fn create_database(&mut self, database: Database) -> Result<()> {
+        let name = stored_name("database", &database.name)?;
+        if self.reader()?.get(&self.database_key(&name))?.is_some() {
+            return Err(Error::exists(
+                ObjectKind::Database,
+                format!("the database {} already exists", Quoted(&name)),
+            ));
+        }
+        self.merge_database(Database { create_time: None, ..database }).map(drop)
+    }
+
+    /// Replaces the whole definition of the database of that name. It keeps its tables and `CreateTime`.
+    pub fn update_database(&mut self, database: Database) -> Result<()> {
+        self.database_row(&self.reader()?, &folded(&database.name))?;
+        self.merge_database(Database { create_time: None, ..database }).map(drop)
+    }
+
+    /// Creates or replaces a database, keeping its `create_time` if it has one.
+    pub(crate) fn merge_database(&mut self, database: Database) -> Result<Outcome> {
+        let name = stored_name("database", &database.name)?;
+        let given_time = database.create_time.map(Timestamp::as_micros);
+        let definition = definition_of(database)?;
+        let existing = self.reader()?.get(&self.database_key(&name))?;
+        let (id, create_time, outcome) = match existing {
+            None => (self.txn().new_id(), self.now().as_micros(), Outcome::Created),
+            Some(row) => match record_in(row.value())? {
+                old if old.definition == definition => return Ok(Outcome::Unchanged),
+                old => (id_in(row.value())?, old.create_time, Outcome::Updated),
+            },
+        };
+        self.write_database(
+            &name,
+            id,
+            &DatabaseRecord { create_time: given_time.unwrap_or(create_time), definition },
+        )?;
+        Ok(outcome)
+    }
+
+    /// Deletes a database with all that is in it, in one small write. The name starts empty if used again.
+    pub fn delete_database(&mut self, name: &str) -> Result<()> {
+        let database = self.open_database(&self.reader()?, name)?;
+        let key = self.database_key(&database.name);
+        self.txn().write(&key, None)?;
+        self.txn().touch(database.id);
+        Ok(())
+    }
+}

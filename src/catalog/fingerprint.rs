@@ -1,0 +1,115 @@
+//! Hashes of content, and the running sums that keep them current without a rescan.
+
+use std::fmt;
+
+use super::content::{columns_digest, format_digest, put_parameters};
+use super::keys;
+use crate::codec::{Decoder, put_bytes, put_optional, put_varint};
+use crate::engine::{Reader, Txn};
+use crate::error::Result;
+use crate::model::{Columns, StorageDescriptor};
+
+/// A BLAKE3 hash of content. Equal content has equal fingerprints in any store.
+///
+/// It leaves out times, version ids, authors and the order of maps, and is taken after Glue's
+/// defaults are filled in. It is displayed as its first 16 hex digits.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Fingerprint(pub(super) [u8; 32]);
+
+impl Fingerprint {
+    /// The whole hash.
+    pub fn as_bytes(&self) -> &[u8; 32] {
+        &self.0
+    }
+
+    /// Hashes what `describe` writes. `kind` keeps different kinds of object apart.
+    pub(super) fn of(kind: u8, describe: impl FnOnce(&mut Vec<u8>)) -> Self {
+        let mut content = Vec::with_capacity(512);
+        content.push(kind);
+        describe(&mut content);
+        Self(blake3::hash(&content).into())
+    }
+
+    /// Of a table as a member of its database: its name, definition and partitions.
+    pub(super) fn of_member(name: &str, definition: Self, partitions: &Tally) -> Self {
+        Self::of(b'm', |out| {
+            put_bytes(out, name.as_bytes());
+            out.extend_from_slice(&definition.0);
+            partitions.put(out);
+        })
+    }
+}
+
+impl fmt::Display for Fingerprint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0[..8].iter().try_for_each(|byte| write!(f, "{byte:02x}"))
+    }
+}
+
+impl fmt::Debug for Fingerprint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+pub(super) fn describe_columns(out: &mut Vec<u8>, columns: Option<&Columns>) {
+    put_bytes(out, columns.map_or(&[], |columns| columns_digest(columns)));
+}
+
+pub(super) fn describe_descriptor(out: &mut Vec<u8>, descriptor: Option<&StorageDescriptor>) {
+    put_bytes(out, descriptor.map_or(&[], |descriptor| format_digest(&descriptor.format)));
+    if let Some(descriptor) = descriptor {
+        describe_columns(out, descriptor.columns.as_ref());
+        put_optional(out, descriptor.location.as_deref());
+        put_parameters(out, descriptor.parameters.as_ref());
+    }
+}
+
+/// The size of a set and the sum of its members' fingerprints, modulo 2^256. Order does not matter.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Tally {
+    pub(super) count: u64,
+    sum: [u128; 2],
+}
+
+fn halves(bytes: &[u8; 32]) -> [u128; 2] {
+    [0, 16].map(|start| u128::from_le_bytes(std::array::from_fn(|index| bytes[start + index])))
+}
+
+impl Tally {
+    pub(super) fn add(&mut self, member: Fingerprint) {
+        let [low, high] = halves(&member.0);
+        let (low, carry) = self.sum[0].overflowing_add(low);
+        self.sum = [low, self.sum[1].wrapping_add(high).wrapping_add(carry.into())];
+        self.count = self.count.wrapping_add(1);
+    }
+
+    pub(super) fn remove(&mut self, member: Fingerprint) {
+        let [low, high] = halves(&member.0);
+        let (low, borrow) = self.sum[0].overflowing_sub(low);
+        self.sum = [low, self.sum[1].wrapping_sub(high).wrapping_sub(borrow.into())];
+        self.count = self.count.wrapping_sub(1);
+    }
+
+    pub(super) fn put(&self, out: &mut Vec<u8>) {
+        put_varint(out, self.count);
+        self.sum.iter().for_each(|half| out.extend_from_slice(&half.to_le_bytes()));
+    }
+
+    pub(super) fn fingerprint(&self, kind: u8) -> Fingerprint {
+        Fingerprint::of(kind, |out| self.put(out))
+    }
+
+    /// An empty set has no row.
+    pub(super) fn load(reader: &Reader<'_>, space: u8, owner: u64) -> Result<Self> {
+        let Some(row) = reader.get(&keys::owned(space, owner))? else { return Ok(Self::default()) };
+        let mut input = Decoder(row.value());
+        Ok(Self { count: input.varint()?, sum: halves(&input.array()?) })
+    }
+
+    pub(super) fn store(&self, txn: &mut Txn, space: u8, owner: u64) -> Result<()> {
+        let mut value = Vec::new();
+        self.put(&mut value);
+        txn.write(&keys::owned(space, owner), (self.count > 0).then_some(&value))
+    }
+}

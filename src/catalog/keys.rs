@@ -1,0 +1,81 @@
+//! The catalog's key spaces. ARCHITECTURE.md has the same table with the values.
+
+use std::borrow::Cow;
+
+use crate::codec::{Decoder, put_ordered};
+use crate::engine::space::FIRST_PLAIN;
+use crate::error::Result;
+use crate::model::VersionId;
+use crate::model::value::{put_text, take_text};
+
+/// Account, region, name.
+pub(super) const DATABASE: u8 = 0x01;
+/// Database id: the tally of its tables.
+pub(super) const DATABASE_TALLY: u8 = 0x02;
+/// Database id, name.
+pub(super) const TABLE: u8 = 0x03;
+/// Table id, version from the newest down.
+pub(super) const VERSION: u8 = 0x04;
+/// Set id: the tally of a table's partitions.
+pub(super) const PARTITION_TALLY: u8 = 0x05;
+/// Set id, typed values.
+pub(super) const PARTITION: u8 = 0x06;
+/// Set id, key position, that key's value, the values before it.
+pub(super) const INDEX: u8 = FIRST_PLAIN;
+
+pub(super) fn databases(account: &str, region: &str) -> Vec<u8> {
+    named(&named(&[DATABASE], account), region)
+}
+
+/// The key or prefix of what an object owns in a space.
+pub(super) fn owned(space: u8, owner: u64) -> Vec<u8> {
+    let mut key = Vec::with_capacity(64);
+    key.push(space);
+    put_ordered(&mut key, owner);
+    key
+}
+
+/// The id that a key made by [`owned`] starts with.
+pub(super) fn owner(key: &[u8]) -> Result<u64> {
+    let mut input = Decoder(key);
+    input.byte()?;
+    input.ordered()
+}
+
+pub(super) fn named(prefix: &[u8], name: &str) -> Vec<u8> {
+    let mut key = Vec::with_capacity(prefix.len() + name.len() + 1);
+    key.extend_from_slice(prefix);
+    put_text(name, &mut key);
+    key
+}
+
+/// The name in a key made by [`named`].
+pub(super) fn name_after(key: &[u8], prefix_len: usize) -> Result<Cow<'_, str>> {
+    let mut input = Decoder(key);
+    input.take(prefix_len)?;
+    take_text(&mut input)
+}
+
+pub(super) fn table(database: u64, name: &str) -> Vec<u8> {
+    let mut key = owned(TABLE, database);
+    put_text(name, &mut key);
+    key
+}
+
+pub(super) fn version(table: u64, version: VersionId) -> Vec<u8> {
+    let mut key = owned(VERSION, table);
+    key.extend_from_slice(&(!version.0).to_be_bytes());
+    key
+}
+
+pub(super) fn version_in(key: &[u8]) -> Result<VersionId> {
+    let mut input = Decoder(key);
+    input.take(key.len().saturating_sub(8))?;
+    Ok(VersionId(!u64::from_be_bytes(input.array()?)))
+}
+
+pub(super) fn index(set: u64, position: usize) -> Vec<u8> {
+    let mut key = owned(INDEX, set);
+    put_ordered(&mut key, position as u64);
+    key
+}

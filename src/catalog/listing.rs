@@ -1,0 +1,72 @@
+//! Streaming lists of databases, tables and versions.
+
+use std::collections::VecDeque;
+use std::fmt;
+
+use super::View;
+use crate::codec::prefix_end;
+use crate::engine::Reader;
+use crate::error::Result;
+
+/// How many objects are read at a time.
+const BATCH: usize = 50;
+
+type Decode<'v, T> = Box<dyn Fn(&Reader<'_>, &[u8], &[u8]) -> Result<T> + Send + 'v>;
+
+/// Objects in order, read a few at a time as the iterator advances. It ends after an error.
+pub struct Listing<'v, T> {
+    view: &'v View,
+    next: Option<Vec<u8>>,
+    end: Vec<u8>,
+    decode: Decode<'v, T>,
+    ready: VecDeque<T>,
+}
+
+impl<'v, T> Listing<'v, T> {
+    /// Lists the rows under `prefix`, past the key `after` if there is one.
+    pub(super) fn new(
+        view: &'v View,
+        prefix: Vec<u8>,
+        after: Option<Vec<u8>>,
+        decode: impl Fn(&Reader<'_>, &[u8], &[u8]) -> Result<T> + Send + 'v,
+    ) -> Self {
+        let end = prefix_end(&prefix);
+        let next = Some(after.map_or(prefix, |key| prefix_end(&key)));
+        Self { view, next, end, decode: Box::new(decode), ready: VecDeque::new() }
+    }
+
+    fn refill(&mut self, start: &[u8]) -> Result<()> {
+        let reader = self.view.reader()?;
+        let mut scan = reader.range(start, self.end.clone())?;
+        while let Some((key, value)) = scan.row() {
+            if self.ready.len() == BATCH {
+                self.next = Some(key.to_vec());
+                break;
+            }
+            self.ready.push_back((self.decode)(&reader, key, value)?);
+            scan.advance()?;
+        }
+        Ok(())
+    }
+}
+
+impl<T> Iterator for Listing<'_, T> {
+    type Item = Result<T>;
+
+    fn next(&mut self) -> Option<Result<T>> {
+        if self.ready.is_empty() {
+            let start = self.next.take()?;
+            if let Err(error) = self.refill(&start) {
+                self.ready.clear();
+                return Some(Err(error));
+            }
+        }
+        self.ready.pop_front().map(Ok)
+    }
+}
+
+impl<T> fmt::Debug for Listing<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Listing").field("view", self.view).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,165 @@
+//! Glue's rules on the engine, with a module for each kind of object.
+
+mod cache;
+mod commits;
+mod content;
+mod database;
+mod fingerprint;
+mod keys;
+mod listing;
+pub(crate) mod partition;
+mod revision;
+mod table;
+mod upkeep;
+mod view;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub(crate) use self::cache::Caches;
+pub use self::commits::CommitInfo;
+pub use self::fingerprint::Fingerprint;
+pub use self::listing::Listing;
+pub use self::partition::{Explanation, PartitionIter, Partitions, Rejected};
+pub use self::revision::Revision;
+pub use self::table::UpdateOptions;
+pub use self::upkeep::{CompactOptions, CompactReport, Counts, KeepHistory, StorageStats};
+pub use self::view::{Transaction, View};
+use crate::error::{Error, Quoted, Result};
+use crate::model::Text;
+use crate::store::Store;
+
+/// The databases of one account in one region. Cheap to clone, and safe to share between threads.
+#[derive(Clone)]
+pub struct Catalog(Arc<Scope>);
+
+#[derive(Clone)]
+struct Scope {
+    store: Store,
+    account: Text,
+    region: Text,
+    author: Option<Text>,
+    /// What the keys of this catalog's databases start with.
+    databases: Vec<u8>,
+}
+
+/// The outcome of [`Catalog::write`].
+#[derive(Clone, Debug)]
+pub struct Committed<T> {
+    number: u64,
+    changed: bool,
+    value: T,
+}
+
+impl<T> Committed<T> {
+    /// The number of the commit. If nothing changed, that of the latest commit.
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+
+    /// Whether the transaction changed anything. One that does not makes no commit.
+    pub fn changed(&self) -> bool {
+        self.changed
+    }
+
+    /// What the closure returned.
+    pub fn into_value(self) -> T {
+        self.value
+    }
+}
+
+/// What storing an object from elsewhere came to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Outcome {
+    Created,
+    Updated,
+    Unchanged,
+}
+
+impl Catalog {
+    pub(crate) fn new(store: Store, account: &str, region: &str) -> Self {
+        let databases = keys::databases(account, region);
+        Self(Arc::new(Scope {
+            store,
+            account: account.into(),
+            region: region.into(),
+            author: None,
+            databases,
+        }))
+    }
+
+    pub(crate) fn check_address(account: &str, region: &str) -> Result<()> {
+        if account.len() != 12 || !account.bytes().all(|byte| byte.is_ascii_digit()) {
+            return Err(Error::invalid(format!("the account {} is not 12 digits", Quoted(account))));
+        }
+        let is_plain = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
+        if !(1..=64).contains(&region.len()) || !region.bytes().all(is_plain) {
+            return Err(Error::invalid(format!(
+                "the region {} is not a name like us-east-1",
+                Quoted(region)
+            )));
+        }
+        Ok(())
+    }
+
+    /// The store that holds this catalog.
+    pub fn store(&self) -> &Store {
+        &self.0.store
+    }
+
+    /// The account, which is also every object's `CatalogId`.
+    pub fn account(&self) -> &str {
+        &self.0.account
+    }
+
+    /// The region.
+    pub fn region(&self) -> &str {
+        &self.0.region
+    }
+
+    /// The same catalog, writing as `author`: the name on its commits and in its tables' `CreatedBy`.
+    #[must_use]
+    pub fn with_author(&self, author: impl Into<Text>) -> Self {
+        Self(Arc::new(Scope { author: Some(author.into()), ..Scope::clone(&self.0) }))
+    }
+
+    /// Reads the latest commit. The view stays at that commit, and never waits for a writer.
+    pub fn view(&self) -> Result<View> {
+        Ok(View::of_commit(self.clone(), self.store().engine().view()?))
+    }
+
+    /// Reads a past commit, given by its number or as a [`Revision`]. Commit 0 is the empty store.
+    pub fn view_at(&self, revision: impl Into<Revision>) -> Result<View> {
+        let commit = self.store().resolve(revision)?;
+        Ok(View::of_commit(self.clone(), self.store().engine().view_at(commit)?))
+    }
+
+    /// Runs `change` as one transaction, and returns once it is durable.
+    ///
+    /// Transactions are serializable: they run one at a time across all threads and processes, so
+    /// keep the closure short. If it fails or panics, nothing is stored.
+    pub fn write<T>(&self, change: impl FnOnce(&mut Transaction) -> Result<T>) -> Result<Committed<T>> {
+        let (turn, mut txn) = self.store().engine().begin()?;
+        txn.author = self.0.author.clone().map(String::from);
+        let next = txn.commit();
+        let mut transaction = Transaction::new(self.clone(), txn);
+        let outcome = change(&mut transaction);
+        let txn = transaction.into_txn(self)?;
+        match outcome {
+            Ok(value) => {
+                let number = turn.commit(txn)?.commit;
+                Ok(Committed { number, changed: number == next, value })
+            }
+            Err(error) => turn.abandon(txn).and(Err(error)),
+        }
+    }
+}
+
+impl fmt::Debug for Catalog {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Catalog")
+            .field("account", &self.account())
+            .field("region", &self.region())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,130 @@
+//! Partitions: getting one here, [listing](query) and [changing](write) them.
+
+pub(super) mod index;
+mod query;
+pub(crate) mod row;
+mod set_writer;
+mod shape;
+mod walk;
+mod write;
+
+use std::sync::Arc;
+
+pub use self::query::{Explanation, PartitionIter, Partitions};
+use self::row::{Birth, RowDecoder};
+pub(super) use self::shape::Shape;
+pub use self::write::Rejected;
+use super::fingerprint::Fingerprint;
+use super::table::{LoadedTable, TableRef};
+use super::{View, keys};
+use crate::codec::Decoder;
+use crate::engine::{Reader, Row};
+use crate::error::{Error, ObjectKind, Quoted, Result};
+use crate::model::value::{put_values, read_values};
+use crate::model::{Partition, Text};
+
+/// The partitions of one table.
+#[derive(Clone)]
+struct PartitionSet {
+    table: TableRef,
+    loaded: Arc<LoadedTable>,
+    /// What their keys start with.
+    prefix: Vec<u8>,
+}
+
+/// A partition's values inside a message.
+pub(crate) fn listed(values: &[impl AsRef<str>]) -> String {
+    let shown: Vec<String> = values.iter().take(16).map(|value| Quoted(value.as_ref()).to_string()).collect();
+    format!("[{}{}]", shown.join(", "), if values.len() > shown.len() { ", ..." } else { "" })
+}
+
+impl PartitionSet {
+    fn key(&self, values: &[impl AsRef<str>]) -> Vec<u8> {
+        let mut key = keys::owned(keys::PARTITION, self.table.head.set);
+        put_values(&self.loaded.key_types, values, &mut key);
+        key
+    }
+
+    fn values_in(&self, key: &[u8]) -> Result<Vec<Text>> {
+        read_values(&key[self.prefix.len()..], self.loaded.key_types.len())
+    }
+
+    fn missing(&self, values: &[impl AsRef<str>]) -> Error {
+        Error::not_found(
+            ObjectKind::Partition,
+            format!("the table {} has no partition {}", self.table, listed(values)),
+        )
+    }
+
+    fn row(&self, reader: &Reader<'_>, values: &[impl AsRef<str>]) -> Result<Row> {
+        reader.get(&self.key(values))?.ok_or_else(|| self.missing(values))
+    }
+
+    /// Fills in the members that a row leaves to its table.
+    #[inline]
+    fn situate(&self, view: &View, partition: &mut Partition) {
+        partition.database_name = Some(self.table.database.name.clone());
+        partition.table_name = Some(self.table.name.clone());
+        partition.catalog_id = Some(view.catalog.0.account.clone());
+    }
+
+    fn get(&self, view: &View, reader: &Reader<'_>, values: &[impl AsRef<str>]) -> Result<Option<Partition>> {
+        let Some(row) = reader.get(&self.key(values))? else { return Ok(None) };
+        let values = values.iter().map(|value| value.as_ref().into()).collect();
+        let mut partition = RowDecoder::default().decode(view, Some(reader), values, row.value())?;
+        self.situate(view, &mut partition);
+        Ok(Some(partition))
+    }
+}
+
+impl View {
+    fn open_partitions(&self, reader: &Reader<'_>, database: &str, table: &str) -> Result<PartitionSet> {
+        let table = self.open_table(reader, database, table)?;
+        let prefix = keys::owned(keys::PARTITION, table.head.set);
+        Ok(PartitionSet { loaded: self.load_table(reader, &table)?, table, prefix })
+    }
+
+    /// The partition with exactly these values: `"07"` does not find `"7"`.
+    pub fn partition(&self, database: &str, table: &str, values: &[impl AsRef<str>]) -> Result<Partition> {
+        let reader = self.reader()?;
+        let set = self.open_partitions(&reader, database, table)?;
+        set.get(self, &reader, values)?.ok_or_else(|| set.missing(values))
+    }
+
+    /// The partitions with these values, in the same order, and `None` for each that does not exist.
+    pub fn batch_get_partitions<V: AsRef<str>>(
+        &self,
+        database: &str,
+        table: &str,
+        wanted: impl IntoIterator<Item: AsRef<[V]>>,
+    ) -> Result<Vec<Option<Partition>>> {
+        let reader = self.reader()?;
+        let set = self.open_partitions(&reader, database, table)?;
+        wanted.into_iter().map(|values| set.get(self, &reader, values.as_ref())).collect()
+    }
+
+    /// A table's partitions in typed key order: a query to narrow, count or iterate over.
+    ///
+    /// If the table is missing, the error comes when the query is filtered or run.
+    pub fn partitions(&self, database: &str, table: &str) -> Partitions<'_> {
+        Partitions::new(self, self.reader().and_then(|reader| self.open_partitions(&reader, database, table)))
+    }
+
+    /// The commit that created a partition. Updating it, or retyping the table's keys, does not change that.
+    pub fn partition_first_commit(
+        &self,
+        database: &str,
+        table: &str,
+        values: &[impl AsRef<str>],
+    ) -> Result<u64> {
+        let reader = self.reader()?;
+        let row = self.open_partitions(&reader, database, table)?.row(&reader, values)?;
+        Ok(Birth::take(&mut Decoder(row.value()))?.commit)
+    }
+
+    /// The fingerprint of all of a table's partitions. It reads one row.
+    pub fn partitions_fingerprint(&self, database: &str, table: &str) -> Result<Fingerprint> {
+        let reader = self.reader()?;
+        Ok(self.open_table(&reader, database, table)?.partition_tally(&reader)?.fingerprint(b's'))
+    }
+}

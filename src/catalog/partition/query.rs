@@ -1,0 +1,236 @@
+//! Listing, counting and explaining a table's partitions.
+
+use std::fmt;
+
+use super::PartitionSet;
+use super::row::RowDecoder;
+use super::walk::{Segment, Walk};
+use crate::catalog::View;
+use crate::engine::Run;
+use crate::error::{Error, Result};
+use crate::filter::Filter;
+use crate::model::Partition;
+
+/// Rows are copied out in batches that double from the first size to the second.
+const BATCHES: [usize; 2] = [256, 4096];
+const BATCH_BYTES: usize = 1 << 20;
+
+/// A query over one table's partitions. Iterating over it streams them in typed key order.
+///
+/// ```
+/// # use gluestore::model::{Column, Database, Partition, Table};
+/// # let catalog = gluestore::Store::in_memory()?.catalog();
+/// # catalog.write(|tx| {
+/// #     tx.create_database(Database::new("lake"))?;
+/// #     tx.create_table("lake", Table::new("events").partition_keys([Column::new("hour", "int")]))?;
+/// #     tx.add_partitions("lake", "events", (0..24).map(|hour| Partition::new([hour.to_string()])))
+/// # })?;
+/// let view = catalog.view()?;
+/// assert_eq!(view.partitions("lake", "events").filter("hour BETWEEN 9 AND 17")?.count()?, 9);
+/// let rest = view.partitions("lake", "events").after(&["21"]).to_vec()?;
+/// assert_eq!(rest[0].values, ["22"]);
+/// # Ok::<(), gluestore::Error>(())
+/// ```
+#[must_use]
+pub struct Partitions<'v> {
+    view: &'v View,
+    set: Result<PartitionSet>,
+    walk: Walk,
+}
+
+/// How a query was answered. [`Display`](fmt::Display) gives it as a few lines of text.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// The way that the partitions were found, in words.
+    pub plan: String,
+    /// The keys whose secondary index was used.
+    pub indexes: Vec<String>,
+    /// Index entries read.
+    pub index_entries: u64,
+    /// Partitions looked at.
+    pub touched: u64,
+    /// Partitions that matched.
+    pub matched: u64,
+    /// Partitions in the table.
+    pub total: u64,
+}
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "plan: {}", self.plan)?;
+        writeln!(f, "index entries read: {}", self.index_entries)?;
+        writeln!(f, "partitions touched: {} of {}", self.touched, self.total)?;
+        write!(f, "partitions matched: {}", self.matched)
+    }
+}
+
+impl<'v> Partitions<'v> {
+    pub(super) fn new(view: &'v View, set: Result<PartitionSet>) -> Self {
+        Self { view, set, walk: Walk::default() }
+    }
+
+    /// Keeps the partitions that match a Glue expression, such as `dt >= '2026-08-01' AND hour < 6`.
+    ///
+    /// A blank expression keeps all. A bad one is an error with a [position](Error::position), and
+    /// so is a second filter.
+    pub fn filter(mut self, expression: &str) -> Result<Self> {
+        let set = self.set.as_ref().map_err(Error::clone)?;
+        if self.walk.filter.is_some() {
+            return Err(Error::invalid("the query already has a filter; join the two with AND"));
+        }
+        self.walk.filter = Filter::parse(expression, set.loaded.definition.keys())?;
+        Ok(self)
+    }
+
+    /// Resumes after the partition with these values, which need not exist any more.
+    pub fn after(mut self, values: &[impl AsRef<str>]) -> Self {
+        if let Ok(set) = &self.set {
+            self.walk.from = [&set.key(values)[set.prefix.len()..], &[0]].concat();
+        }
+        self
+    }
+
+    /// Keeps part `number`, from 0, of `total` disjoint parts that together hold every partition.
+    pub fn segment(mut self, number: u32, total: u32) -> Result<Self> {
+        if number >= total {
+            return Err(Error::invalid(format!(
+                "there is no segment {number} of {total}; they are numbered from 0"
+            )));
+        }
+        self.walk.segment = Some(Segment { number, total });
+        Ok(self)
+    }
+
+    /// How many partitions the query gives, without decoding them. Unnarrowed, it reads one row.
+    pub fn count(self) -> Result<u64> {
+        if self.walk.filter.is_none() && self.walk.segment.is_none() && self.walk.from.is_empty() {
+            return Ok(self.set?.table.partition_tally(&self.view.reader()?)?.count);
+        }
+        Ok(self.explain()?.matched)
+    }
+
+    /// Runs the query, and says how it was answered.
+    pub fn explain(self) -> Result<Explanation> {
+        let (set, mut walk, mut matched) = (self.set?, self.walk, 0);
+        let mut count = |_: &[u8], _: &[u8]| {
+            matched += 1;
+            true
+        };
+        while walk.step(&self.view.reader()?, &set, &mut count)? {}
+
+        let name = |key: usize| set.loaded.definition.keys()[key].name.to_string();
+        let keys = walk.route.iter().flatten().map(|lookup| lookup.key);
+        let steps: Vec<String> = keys
+            .clone()
+            .map(|key| {
+                format!("{} {}", if key == 0 { "range of the first key" } else { "index on" }, name(key))
+            })
+            .collect();
+        let plan = match &steps[..] {
+            [] if walk.filter.is_some_and(|filter| !filter.bounds.is_empty()) => {
+                "scan, skipping values that cannot match".to_owned()
+            }
+            [] => "scan".to_owned(),
+            [only] => only.clone(),
+            several => format!("union of {}", several.join(", ")),
+        };
+        Ok(Explanation {
+            plan,
+            indexes: keys.filter(|key| *key > 0).map(name).collect(),
+            index_entries: walk.entries_read,
+            touched: walk.rows_read,
+            matched,
+            total: set.table.partition_tally(&self.view.reader()?)?.count,
+        })
+    }
+
+    /// Collects the partitions.
+    pub fn to_vec(self) -> Result<Vec<Partition>> {
+        self.into_iter().collect()
+    }
+}
+
+impl<'v> IntoIterator for Partitions<'v> {
+    type Item = Result<Partition>;
+    type IntoIter = PartitionIter<'v>;
+
+    fn into_iter(self) -> PartitionIter<'v> {
+        PartitionIter {
+            query: self,
+            rows: Run::default(),
+            next: 0,
+            has_more: true,
+            decoder: RowDecoder::default(),
+        }
+    }
+}
+
+/// Streams the result of a [`Partitions`] query. It ends after an error.
+pub struct PartitionIter<'v> {
+    query: Partitions<'v>,
+    rows: Run,
+    next: usize,
+    has_more: bool,
+    decoder: RowDecoder,
+}
+
+impl PartitionIter<'_> {
+    fn refill(&mut self) -> Result<()> {
+        let Partitions { view, set, walk } = &mut self.query;
+        let wanted = (2 * self.rows.len()).clamp(BATCHES[0], BATCHES[1]);
+        let rows = &mut self.rows;
+        rows.clear();
+        self.next = 0;
+        self.has_more = walk.step(&view.reader()?, set.as_ref().map_err(Error::clone)?, |key, row| {
+            rows.push(key, Some(row));
+            rows.len() < wanted && rows.weight() < BATCH_BYTES
+        })?;
+        Ok(())
+    }
+
+    #[inline]
+    fn decode_next(&mut self) -> Result<Partition> {
+        let (view, set) = (self.query.view, self.query.set.as_ref().map_err(Error::clone)?);
+        let (values, row) =
+            (set.values_in(self.rows.key(self.next))?, self.rows.value(self.next).unwrap_or_default());
+        self.next += 1;
+        let mut partition = self.decoder.decode(view, None, values, row)?;
+        set.situate(view, &mut partition);
+        Ok(partition)
+    }
+
+    #[cold]
+    fn end_with(&mut self, error: Error) -> Error {
+        (self.next, self.has_more) = (self.rows.len(), false);
+        error
+    }
+}
+
+impl Iterator for PartitionIter<'_> {
+    type Item = Result<Partition>;
+
+    fn next(&mut self) -> Option<Result<Partition>> {
+        while self.next == self.rows.len() {
+            if !self.has_more {
+                return None;
+            }
+            if let Err(error) = self.refill() {
+                return Some(Err(self.end_with(error)));
+            }
+        }
+        Some(self.decode_next().map_err(|error| self.end_with(error)))
+    }
+}
+
+impl fmt::Debug for Partitions<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Partitions").field("view", self.view).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for PartitionIter<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("PartitionIter").field(&self.query).finish()
+    }
+}

@@ -1,0 +1,109 @@
+//! Ways to name a commit.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use crate::error::{Error, ErrorKind, ObjectKind, Quoted, Result};
+use crate::model::name::check_name;
+use crate::model::{Text, Timestamp};
+use crate::store::Store;
+
+/// A commit, named by number, label, time or age.
+///
+/// ```
+/// use gluestore::Revision;
+///
+/// assert_eq!("42".parse::<Revision>()?, Revision::Commit(42));
+/// assert_eq!("2h".parse::<Revision>()?, Revision::Age(std::time::Duration::from_secs(7200)));
+/// assert!(matches!("2026-08-01".parse()?, Revision::Time(_)));
+/// assert!(matches!("before-migration".parse()?, Revision::Label(_)));
+/// # Ok::<(), gluestore::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Revision {
+    /// The commit with this number.
+    Commit(u64),
+    /// The commit with this label.
+    Label(Text),
+    /// The last commit at or before this time.
+    Time(Timestamp),
+    /// The last commit that is at least this old.
+    Age(Duration),
+}
+
+impl From<u64> for Revision {
+    fn from(commit: u64) -> Self {
+        Self::Commit(commit)
+    }
+}
+
+impl From<Timestamp> for Revision {
+    fn from(time: Timestamp) -> Self {
+        Self::Time(time)
+    }
+}
+
+/// Numbers with units, such as `90s`, `2h` or `1d12h`.
+fn parse_age(mut text: &str) -> Option<Duration> {
+    let mut seconds = 0_u64;
+    while !text.is_empty() {
+        let (number, rest) = text.split_at(text.find(|c: char| !c.is_ascii_digit())?);
+        let units = [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400), ('w', 604_800)];
+        let (rest, unit) =
+            units.into_iter().find_map(|(letter, unit)| Some((rest.strip_prefix(letter)?, unit)))?;
+        seconds = seconds.saturating_add(number.parse::<u64>().ok()?.saturating_mul(unit));
+        text = rest;
+    }
+    Some(Duration::from_secs(seconds))
+}
+
+/// Whatever starts with a digit is a number, an age or a time. Anything else is a label.
+impl FromStr for Revision {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        if !text.starts_with(|c: char| c.is_ascii_digit()) {
+            return check_name("label", text).map(|()| Self::Label(text.into()));
+        }
+        let time = || text.parse().ok().filter(|_| text.contains('-')).map(Self::Time);
+        text.parse()
+            .ok()
+            .map(Self::Commit)
+            .or_else(|| parse_age(text).map(Self::Age))
+            .or_else(time)
+            .ok_or_else(|| {
+                Error::invalid(format!(
+                    "{} is not a commit number, an age like 2h or 7d, or a time like 2026-08-01T12:00:00Z",
+                    Quoted(text)
+                ))
+            })
+    }
+}
+
+impl Store {
+    /// The number of the commit that a revision names.
+    pub fn resolve(&self, revision: impl Into<Revision>) -> Result<u64> {
+        let reader = self.engine().reader()?;
+        let time = match revision.into() {
+            Revision::Commit(commit) => return Ok(commit),
+            Revision::Label(name) => return reader.label(&name)?.ok_or_else(|| no_label(&name)),
+            Revision::Time(time) => time,
+            Revision::Age(age) => {
+                let age = i64::try_from(age.as_micros()).unwrap_or(i64::MAX);
+                Timestamp::from_micros(self.engine().clock()().saturating_sub(age))
+            }
+        };
+        reader.commit_at(time.as_micros())?.ok_or_else(|| {
+            let message = format!(
+                "the history at {time} has been pruned; it now starts at commit {}",
+                reader.head().horizon
+            );
+            Error::new(ErrorKind::Expired, message).about(ObjectKind::Commit)
+        })
+    }
+}
+
+pub(super) fn no_label(name: &str) -> Error {
+    Error::not_found(ObjectKind::Commit, format!("there is no label {}", Quoted(name)))
+}

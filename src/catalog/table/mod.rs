@@ -1,0 +1,156 @@
+//! Tables: reading them here, [changing](write) them, and their [versions].
+
+#[cfg(feature = "import")]
+mod merge;
+pub(super) mod record;
+mod versions;
+mod write;
+
+use std::sync::Arc;
+
+use self::record::{TableHead, decode_version};
+pub use self::write::UpdateOptions;
+use super::content::columns_weight;
+use super::database::DatabaseRef;
+use super::fingerprint::{Fingerprint, Tally};
+use super::{Listing, View, keys};
+use crate::engine::Reader;
+use crate::error::{Error, ObjectKind, Quoted, Result};
+use crate::model::name::folded;
+use crate::model::value::KeyType;
+use crate::model::{Table, Text, VersionId};
+
+/// A table's current version, decoded.
+pub(super) struct LoadedTable {
+    pub(super) definition: Table,
+    pub(super) key_types: Vec<KeyType>,
+}
+
+/// A table that exists, found by name.
+#[derive(Clone)]
+pub(super) struct TableRef {
+    pub(super) database: DatabaseRef,
+    pub(super) name: Text,
+    pub(super) head: TableHead,
+    /// The commit that wrote the head.
+    written: u64,
+}
+
+impl TableRef {
+    pub(super) fn partition_tally(&self, reader: &Reader<'_>) -> Result<Tally> {
+        Tally::load(reader, keys::PARTITION_TALLY, self.head.set)
+    }
+}
+
+impl std::fmt::Display for TableRef {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        Quoted(&format!("{}.{}", self.database.name, self.name)).fmt(f)
+    }
+}
+
+fn key_types(table: &Table) -> Vec<KeyType> {
+    table.keys().iter().map(KeyType::of).collect()
+}
+
+fn find_table(reader: &Reader<'_>, database: &DatabaseRef, folded_name: &str) -> Result<Option<TableRef>> {
+    let Some(row) = reader.get(&keys::table(database.id, folded_name))? else { return Ok(None) };
+    let head = TableHead::decode(row.value())?;
+    Ok(Some(TableRef { database: database.clone(), name: folded_name.into(), head, written: row.written() }))
+}
+
+impl View {
+    pub(super) fn open_table(&self, reader: &Reader<'_>, database: &str, name: &str) -> Result<TableRef> {
+        let (database, name) = (self.open_database(reader, database)?, folded(name));
+        find_table(reader, &database, &name)?.ok_or_else(|| {
+            let message =
+                format!("there is no table {} in the database {}", Quoted(&name), Quoted(&database.name));
+            Error::not_found(ObjectKind::Table, message)
+        })
+    }
+
+    /// The current version, and the size of its row.
+    pub(super) fn read_current(&self, reader: &Reader<'_>, head: &TableHead) -> Result<(Table, usize)> {
+        let row = reader.get(&keys::version(head.id, head.version))?;
+        let row = row.ok_or_else(|| Error::damaged("a table's current version is missing"))?;
+        Ok((decode_version(self.caches(), reader, row.value())?, row.value().len()))
+    }
+
+    pub(super) fn load_table(&self, reader: &Reader<'_>, table: &TableRef) -> Result<Arc<LoadedTable>> {
+        let load = || {
+            let (definition, row_len) = self.read_current(reader, &table.head)?;
+            let columns =
+                definition.storage_descriptor.as_ref().and_then(|descriptor| descriptor.columns.as_ref());
+            let weight = size_of::<LoadedTable>() + 2 * row_len + columns_weight(columns);
+            Ok((Arc::new(LoadedTable { key_types: key_types(&definition), definition }), weight))
+        };
+        // Until a commit is durable, its number and ids may yet be given to other content.
+        if table.written > reader.head().commit {
+            return load().map(|(loaded, _)| loaded);
+        }
+        self.caches().tables.get_or_load((table.head.id, table.written), load)
+    }
+
+    /// Fills in the members that a version's row leaves to its keys.
+    fn situate(&self, mut table: Table, database: &DatabaseRef, name: Text, version: VersionId) -> Table {
+        table.name = name;
+        table.database_name = Some(database.name.clone());
+        table.catalog_id = Some(self.catalog.0.account.clone());
+        table.version_id = Some(version);
+        table
+    }
+
+    /// The current version of a table. Names match in any case.
+    pub fn table(&self, database: &str, name: &str) -> Result<Table> {
+        let reader = self.reader()?;
+        let table = self.open_table(&reader, database, name)?;
+        let definition = self.load_table(&reader, &table)?.definition.clone();
+        Ok(self.situate(definition, &table.database, table.name, table.head.version))
+    }
+
+    /// The tables of a database, in name order.
+    pub fn tables(&self, database: &str) -> Result<Listing<'_, Table>> {
+        self.tables_after(database, "")
+    }
+
+    /// The tables whose names sort after `name`, to resume a listing.
+    pub fn tables_after(&self, database: &str, name: &str) -> Result<Listing<'_, Table>> {
+        self.list_tables(database, name, move |reader, database, name, head| {
+            Ok(self.situate(self.read_current(reader, &head)?.0, database, name, head.version))
+        })
+    }
+
+    /// The names of a database's tables, in order, without reading the tables.
+    pub fn table_names(&self, database: &str) -> Result<Listing<'_, Text>> {
+        self.list_tables(database, "", |_, _, name, _| Ok(name))
+    }
+
+    pub(super) fn list_tables<'v, T>(
+        &'v self,
+        database: &str,
+        after: &str,
+        decode: impl Fn(&Reader<'_>, &DatabaseRef, Text, TableHead) -> Result<T> + Send + 'v,
+    ) -> Result<Listing<'v, T>> {
+        let database = self.open_database(&self.reader()?, database)?;
+        let prefix = keys::owned(keys::TABLE, database.id);
+        let (prefix_len, after) = (prefix.len(), keys::table(database.id, &folded(after)));
+        Ok(Listing::new(self, prefix, Some(after), move |reader, key, row| {
+            decode(
+                reader,
+                &database,
+                keys::name_after(key, prefix_len)?.as_ref().into(),
+                TableHead::decode(row)?,
+            )
+        }))
+    }
+
+    /// How many tables a database has. It reads one row.
+    pub fn table_count(&self, database: &str) -> Result<u64> {
+        let reader = self.reader()?;
+        Ok(Tally::load(&reader, keys::DATABASE_TALLY, self.open_database(&reader, database)?.id)?.count)
+    }
+
+    /// The fingerprint of a table's definition, apart from its name and its partitions.
+    pub fn table_fingerprint(&self, database: &str, name: &str) -> Result<Fingerprint> {
+        Ok(self.open_table(&self.reader()?, database, name)?.head.fingerprint)
+    }
+}

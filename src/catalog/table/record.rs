@@ -1,0 +1,240 @@
+//! How a table and its versions are stored.
+//!
+//! A version is a whole record, not a delta. Its columns and format are interned, and the rest sits
+//! in a chunk beside its neighbours, where compression removes what they share. So no version depends
+//! on another, and any can be deleted.
+
+use rkyv::option::ArchivedOption;
+use rkyv::string::ArchivedString;
+
+use crate::catalog::content::{canonical_json, fill_defaults, put_parameters, storable_json, stored_json};
+use crate::catalog::fingerprint::{Fingerprint, describe_columns, describe_descriptor};
+use crate::catalog::{Caches, Transaction};
+use crate::codec::{Decoder, Record, put_optional, put_varint, zigzag};
+use crate::engine::{BlobId, Reader};
+use crate::error::{Error, Quoted, Result};
+use crate::model::name::stored_name;
+use crate::model::{Parameters, StorageDescriptor, Table, Text, Timestamp, VersionId};
+
+/// An index entry holds the values before its own, so their size grows with the square of this.
+const MAX_PARTITION_KEYS: usize = 256;
+
+/// The row under a table's name.
+#[derive(Clone, Copy)]
+pub(in crate::catalog) struct TableHead {
+    /// What its versions are keyed by.
+    pub(in crate::catalog) id: u64,
+    /// What its partitions are keyed by. Retyping the keys starts a new set.
+    pub(in crate::catalog) set: u64,
+    pub(in crate::catalog) version: VersionId,
+    pub(in crate::catalog) fingerprint: Fingerprint,
+}
+
+impl TableHead {
+    const LAYOUT: u8 = 1;
+
+    pub(super) fn encode(&self) -> Vec<u8> {
+        let mut out = vec![Self::LAYOUT];
+        [self.id, self.set, self.version.0].into_iter().for_each(|number| put_varint(&mut out, number));
+        out.extend_from_slice(&self.fingerprint.0);
+        out
+    }
+
+    pub(in crate::catalog) fn decode(row: &[u8]) -> Result<Self> {
+        let mut input = Decoder(row);
+        input.layout(Self::LAYOUT)?;
+        Ok(Self {
+            id: input.varint()?,
+            set: input.varint()?,
+            version: VersionId(input.varint()?),
+            fingerprint: Fingerprint(input.array()?),
+        })
+    }
+}
+
+#[derive(rkyv::Archive, rkyv::Serialize)]
+struct Entry {
+    name: String,
+    value: String,
+}
+
+#[derive(rkyv::Archive, rkyv::Serialize)]
+struct DescriptorRecord {
+    columns: Option<BlobId>,
+    format: BlobId,
+    location: Option<String>,
+    parameters: Option<Vec<Entry>>,
+}
+
+#[derive(rkyv::Archive, rkyv::Serialize)]
+struct VersionRecord {
+    descriptor: Option<DescriptorRecord>,
+    partition_keys: Option<BlobId>,
+    description: Option<String>,
+    owner: Option<String>,
+    table_type: Option<String>,
+    created_by: Option<String>,
+    parameters: Option<Vec<Entry>>,
+    retention: i32,
+    /// Registered with Lake Formation, multi-dialect view, materialized view.
+    flags: [bool; 3],
+    /// Created, updated, last accessed, last analyzed.
+    times: [Option<i64>; 4],
+    /// Every other member, as the canonical JSON of a table that has only those.
+    rare: Option<String>,
+}
+
+impl Record for VersionRecord {
+    const LAYOUT: u8 = 1;
+}
+
+fn flags_of(table: &Table) -> [bool; 3] {
+    [table.is_registered_with_lake_formation, table.is_multi_dialect_view, table.is_materialized_view]
+        .map(Option::unwrap_or_default)
+}
+
+fn rare_members(table: &Table, with_status: bool) -> Option<Table> {
+    let rare = Table {
+        view_original_text: table.view_original_text.clone(),
+        view_expanded_text: table.view_expanded_text.clone(),
+        target_table: table.target_table.clone(),
+        federated_table: table.federated_table.clone(),
+        view_definition: table.view_definition.clone(),
+        status: table.status.clone().filter(|_| with_status),
+        extra: table.extra.clone(),
+        ..Table::default()
+    };
+    (rare != Table::default()).then_some(rare)
+}
+
+/// Checks a table that is about to be stored, folds its name and fills in Glue's defaults.
+pub(super) fn prepare(mut table: Table) -> Result<Table> {
+    table.name = stored_name("table", &table.name)?;
+    if table.keys().len() > MAX_PARTITION_KEYS {
+        return Err(Error::invalid(format!("a table may have at most {MAX_PARTITION_KEYS} partition keys")));
+    }
+    if let Some(key) =
+        table.keys().iter().find(|key| key.parameters.as_ref().is_some_and(|map| !map.is_empty()))
+    {
+        return Err(Error::invalid(format!(
+            "the partition key {} has Parameters, which only columns may",
+            Quoted(&key.name)
+        )));
+    }
+    table.storage_descriptor.iter_mut().for_each(fill_defaults);
+    Ok(table)
+}
+
+/// The fingerprint of a prepared table's definition. The name belongs to its database's.
+pub(in crate::catalog) fn fingerprint_of(table: &Table) -> Fingerprint {
+    Fingerprint::of(b't', |out| {
+        describe_descriptor(out, table.storage_descriptor.as_ref());
+        describe_columns(out, table.partition_keys.as_ref());
+        for text in [&table.description, &table.owner, &table.table_type] {
+            put_optional(out, text.as_deref());
+        }
+        put_parameters(out, table.parameters.as_ref());
+        put_varint(out, zigzag(table.retention.unwrap_or(0).into()));
+        out.extend(flags_of(table).map(u8::from));
+        // A status is a report with times in it, not part of the definition.
+        put_optional(out, rare_members(table, false).map(|rare| canonical_json(&rare)).as_deref());
+    })
+}
+
+fn entries(parameters: Option<&Parameters>) -> Option<Vec<Entry>> {
+    Some(
+        parameters?
+            .iter()
+            .map(|(name, value)| Entry { name: name.to_string(), value: value.to_string() })
+            .collect(),
+    )
+}
+
+pub(super) fn encode_version(tx: &mut Transaction, table: &Table) -> Result<Vec<u8>> {
+    let string = |text: &Option<Text>| text.as_deref().map(str::to_owned);
+    let descriptor = match &table.storage_descriptor {
+        None => None,
+        Some(descriptor) => Some(DescriptorRecord {
+            columns: descriptor.columns.as_ref().map(|columns| tx.intern_columns(columns)).transpose()?,
+            format: tx.intern_format(&descriptor.format)?,
+            location: string(&descriptor.location),
+            parameters: entries(descriptor.parameters.as_ref()),
+        }),
+    };
+    let partition_keys = table.partition_keys.as_ref().map(|keys| tx.intern_columns(keys)).transpose();
+    let times = [table.create_time, table.update_time, table.last_access_time, table.last_analyzed_time];
+    VersionRecord {
+        descriptor,
+        partition_keys: partition_keys.map_err(|error| error.within("partition keys"))?,
+        description: string(&table.description),
+        owner: string(&table.owner),
+        table_type: string(&table.table_type),
+        created_by: string(&table.created_by),
+        parameters: entries(table.parameters.as_ref()),
+        retention: table.retention.unwrap_or(0),
+        flags: flags_of(table),
+        times: times.map(|time| time.map(Timestamp::as_micros)),
+        rare: rare_members(table, true).as_ref().map(storable_json).transpose()?,
+    }
+    .encode()
+}
+
+fn text(stored: &ArchivedOption<ArchivedString>) -> Option<Text> {
+    stored.as_deref().map(Text::from)
+}
+
+fn parameters(stored: Option<&[ArchivedEntry]>) -> Option<Parameters> {
+    Some(Parameters::from_sorted(
+        stored?.iter().map(|entry| (entry.name.as_str().into(), entry.value.as_str().into())).collect(),
+    ))
+}
+
+/// The table in a version's row, without the members that its keys supply.
+pub(in crate::catalog) fn decode_version(caches: &Caches, reader: &Reader<'_>, row: &[u8]) -> Result<Table> {
+    VersionRecord::decode(row, |record| {
+        let columns =
+            |id: &ArchivedOption<BlobId>| id.as_ref().map(|id| caches.columns(reader, id)).transpose();
+        let time =
+            |index: usize| record.times[index].as_ref().map(|time| Timestamp::from_micros(time.into()));
+        let storage_descriptor = match record.descriptor.as_ref() {
+            None => None,
+            Some(descriptor) => Some(StorageDescriptor {
+                columns: columns(&descriptor.columns)?,
+                location: text(&descriptor.location),
+                parameters: parameters(descriptor.parameters.as_deref()),
+                format: caches.format(reader, &descriptor.format)?,
+            }),
+        };
+        Ok(Table {
+            storage_descriptor,
+            partition_keys: columns(&record.partition_keys)?,
+            description: text(&record.description),
+            owner: text(&record.owner),
+            table_type: text(&record.table_type),
+            created_by: text(&record.created_by),
+            parameters: parameters(record.parameters.as_deref()),
+            retention: Some(record.retention.into()),
+            is_registered_with_lake_formation: Some(record.flags[0]),
+            is_multi_dialect_view: Some(record.flags[1]),
+            is_materialized_view: Some(record.flags[2]),
+            create_time: time(0),
+            update_time: time(1),
+            last_access_time: time(2),
+            last_analyzed_time: time(3),
+            ..record.rare.as_deref().map(stored_json).transpose()?.unwrap_or_default()
+        })
+    })
+}
+
+/// The blobs that a version's row refers to.
+pub(in crate::catalog) fn blobs_of_version(row: &[u8]) -> Result<Vec<BlobId>> {
+    VersionRecord::decode(row, |record| {
+        let descriptor = record.descriptor.as_ref();
+        let ids = [
+            record.partition_keys.as_ref(),
+            descriptor.and_then(|d| d.columns.as_ref()),
+            descriptor.map(|d| &d.format),
+        ];
+        Ok(ids.into_iter().flatten().copied().collect())
+    })
+}

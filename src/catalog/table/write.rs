@@ -1,0 +1,182 @@
+//! Creating, updating and deleting tables.
+
+use super::record::{TableHead, encode_version, fingerprint_of, prepare};
+use super::{TableRef, find_table, key_types};
+use crate::catalog::database::DatabaseRef;
+use crate::catalog::fingerprint::{Fingerprint, Tally};
+use crate::catalog::{Transaction, keys};
+use crate::error::{Error, ErrorKind, ObjectKind, Quoted, Result};
+use crate::model::{Table, VersionId};
+
+/// Settings for [`Transaction::update_table_with`].
+#[derive(Clone, Copy, Debug, Default)]
+#[must_use]
+pub struct UpdateOptions {
+    skip_archive: bool,
+    expected: Option<VersionId>,
+}
+
+impl UpdateOptions {
+    /// Archives the replaced version, whichever it is.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Takes the replaced version off the table's list. Views of earlier commits still show it.
+    pub fn skip_archive(self, skip_archive: bool) -> Self {
+        Self { skip_archive, ..self }
+    }
+
+    /// Fails with [`ErrorKind::Conflict`] unless this is the current version: a compare-and-swap.
+    pub fn if_version(self, expected: impl Into<VersionId>) -> Self {
+        Self { expected: Some(expected.into()), ..self }
+    }
+}
+
+impl Transaction {
+    /// Creates a table at version 0. Its name is folded to lower case.
+    pub fn create_table(&mut self, database: &str, table: Table) -> Result<()> {
+        let database = self.open_database(&self.reader()?, database)?;
+        let table = prepare(table)?;
+        if let Some(existing) = find_table(&self.reader()?, &database, &table.name)? {
+            return Err(Error::exists(ObjectKind::Table, format!("the table {existing} already exists")));
+        }
+        let created_by = self.catalog.0.author.clone();
+        self.insert_table(
+            database,
+            Table { create_time: None, update_time: None, created_by, ..table },
+            VersionId(0),
+        )
+    }
+
+    /// Replaces the whole definition of the table of that name, archives the old one, and returns the new version.
+    ///
+    /// If the partition keys' types change, the partitions are indexed afresh in the same commit.
+    pub fn update_table(&mut self, database: &str, table: Table) -> Result<VersionId> {
+        self.update_table_with(database, table, UpdateOptions::new())
+    }
+
+    /// [`Transaction::update_table`] with `SkipArchive` or a compare-and-swap.
+    pub fn update_table_with(
+        &mut self,
+        database: &str,
+        table: Table,
+        options: UpdateOptions,
+    ) -> Result<VersionId> {
+        let table = prepare(table)?;
+        let old = self.open_table(&self.reader()?, database, &table.name)?;
+        if let Some(expected) = options.expected.filter(|expected| *expected != old.head.version) {
+            let message =
+                format!("the table {old} is at version {}, not {expected}; read it again", old.head.version);
+            return Err(Error::new(ErrorKind::Conflict, message).about(ObjectKind::Table));
+        }
+        let version = old.next_version()?;
+        self.atomically(|tx| {
+            tx.replace_table(
+                &old,
+                Table { create_time: None, update_time: None, created_by: None, ..table },
+                version,
+            )?;
+            if options.skip_archive {
+                tx.txn().write(&keys::version(old.head.id, old.head.version), None)?;
+            }
+            Ok(version)
+        })
+    }
+
+    /// Deletes a table with its versions and partitions, in one small write.
+    pub fn delete_table(&mut self, database: &str, name: &str) -> Result<()> {
+        let table = self.open_table(&self.reader()?, database, name)?;
+        let partitions = table.partition_tally(&self.reader()?)?;
+        self.atomically(|tx| {
+            tx.txn().write(&keys::table(table.database.id, &table.name), None)?;
+            tx.retally(&table, Some(table.member(&partitions)), None)
+        })
+    }
+
+    /// Stores a prepared table under a free name. Times that it lacks are now.
+    pub(super) fn insert_table(
+        &mut self,
+        database: DatabaseRef,
+        mut table: Table,
+        version: VersionId,
+    ) -> Result<()> {
+        let created = *table.create_time.get_or_insert(self.now());
+        table.update_time.get_or_insert(created);
+        self.atomically(|tx| {
+            let (id, set) = (tx.txn().new_id(), tx.txn().new_id());
+            let head = TableHead { id, set, version, fingerprint: fingerprint_of(&table) };
+            let new = TableRef { database, name: table.name.clone(), head, written: tx.commit() };
+            tx.write_current(&new, &table)?;
+            tx.retally(&new, None, Some(new.member(&Tally::default())))
+        })
+    }
+
+    /// Makes a prepared table the current version. It inherits a creation time and creator that it lacks.
+    pub(super) fn replace_table(
+        &mut self,
+        old: &TableRef,
+        mut table: Table,
+        version: VersionId,
+    ) -> Result<()> {
+        let before = self.load_table(&self.reader()?, old)?;
+        let partitions = old.partition_tally(&self.reader()?)?;
+        table.create_time = table.create_time.or(before.definition.create_time);
+        table.created_by = table.created_by.or_else(|| before.definition.created_by.clone());
+        table.update_time.get_or_insert(self.now());
+
+        let mut new = TableRef {
+            head: TableHead { version, fingerprint: fingerprint_of(&table), ..old.head },
+            ..old.clone()
+        };
+        let types = key_types(&table);
+        if types != before.key_types {
+            new.head.set = self.txn().new_id();
+            self.copy_partitions(old.head.set, new.head.set, &types)?;
+        }
+        self.write_current(&new, &table)?;
+        self.retally(&new, Some(old.member(&partitions)), Some(new.member(&partitions)))
+    }
+
+    fn write_current(&mut self, table: &TableRef, definition: &Table) -> Result<()> {
+        let row = encode_version(self, definition)
+            .map_err(|error| error.within(format!("table {}", Quoted(&table.name))))?;
+        let head_key = keys::table(table.database.id, &table.name);
+        let old_head = self.reader()?.get(&head_key)?;
+        let mut batch = self.txn().batch();
+        // Version ids only rise, so this key is new.
+        batch.write(&keys::version(table.head.id, table.head.version), None, Some(&row));
+        batch.write(&head_key, old_head.as_ref(), Some(&table.head.encode()));
+        self.txn().apply(batch)
+    }
+
+    /// Records that a table changed, and swaps its fingerprint in its database's tally.
+    pub(in crate::catalog) fn retally(
+        &mut self,
+        table: &TableRef,
+        old: Option<Fingerprint>,
+        new: Option<Fingerprint>,
+    ) -> Result<()> {
+        self.txn().touch(table.database.id);
+        self.txn().touch(table.head.id);
+        if old == new {
+            return Ok(());
+        }
+        let mut tables = Tally::load(&self.reader()?, keys::DATABASE_TALLY, table.database.id)?;
+        old.into_iter().for_each(|member| tables.remove(member));
+        new.into_iter().for_each(|member| tables.add(member));
+        tables.store(self.txn(), keys::DATABASE_TALLY, table.database.id)
+    }
+}
+
+impl TableRef {
+    pub(in crate::catalog) fn member(&self, partitions: &Tally) -> Fingerprint {
+        Fingerprint::of_member(&self.name, self.head.fingerprint, partitions)
+    }
+
+    pub(super) fn next_version(&self) -> Result<VersionId> {
+        let next = self.head.version.0.checked_add(1).filter(|next| i64::try_from(*next).is_ok());
+        next.map(VersionId)
+            .ok_or_else(|| Error::invalid(format!("the table {self} has run out of version ids")))
+    }
+}

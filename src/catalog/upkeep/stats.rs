@@ -1,0 +1,116 @@
+//! What a store holds, and what takes the space.
+
+use std::collections::BTreeMap;
+
+use crate::catalog::fingerprint::Tally;
+use crate::catalog::{Catalog, View, keys};
+use crate::codec::{Decoder, prefix_end};
+use crate::engine::{FORMAT_VERSION, Reader, space};
+use crate::error::Result;
+use crate::model::value::take_text;
+use crate::store::Store;
+
+/// How many objects of each kind there are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "PascalCase")]
+#[non_exhaustive]
+pub struct Counts {
+    /// Databases.
+    pub databases: u64,
+    /// Tables and views.
+    pub tables: u64,
+    /// Table versions, current ones included.
+    pub table_versions: u64,
+    /// Partitions.
+    pub partitions: u64,
+}
+
+/// A store's history and size.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "PascalCase")]
+#[non_exhaustive]
+pub struct StorageStats {
+    /// The version of the file format.
+    pub format_version: u64,
+    /// The latest commit.
+    pub latest_commit: u64,
+    /// Every commit from this one on can be read. Labelled ones before it can be too.
+    pub oldest_commit: u64,
+    /// The size of the file, if there is one.
+    pub file_bytes: Option<u64>,
+    /// Compressed bytes by kind of data. The latest few commits, and free pages, are not in it.
+    pub bytes_by_kind: BTreeMap<String, u64>,
+}
+
+fn kind_of(space: u8) -> &'static str {
+    match space {
+        keys::DATABASE | keys::DATABASE_TALLY => "databases",
+        keys::TABLE | keys::VERSION => "tables and versions",
+        keys::PARTITION | keys::PARTITION_TALLY => "partitions",
+        keys::INDEX => "partition indexes",
+        space::BLOB => "shared columns and formats",
+        space::HISTORY => "history",
+        space::LOG | space::SUBJECT | space::LABEL | space::KEPT => "commit log",
+        _ => "other",
+    }
+}
+
+impl Store {
+    /// Measures the store.
+    pub fn stats(&self) -> Result<StorageStats> {
+        let reader = self.engine().reader()?;
+        let mut bytes_by_kind = BTreeMap::new();
+        for (space, bytes) in reader.bytes_by_space()? {
+            *bytes_by_kind.entry(kind_of(space).to_owned()).or_default() += bytes;
+        }
+        Ok(StorageStats {
+            format_version: FORMAT_VERSION,
+            latest_commit: reader.head().commit,
+            oldest_commit: reader.head().horizon,
+            file_bytes: self.file_bytes()?,
+            bytes_by_kind,
+        })
+    }
+
+    /// The catalogs that hold a database, in order of account and region.
+    pub fn catalogs(&self) -> Result<Vec<Catalog>> {
+        self.catalogs_in(&self.engine().reader()?)
+    }
+
+    pub(super) fn catalogs_in(&self, reader: &Reader<'_>) -> Result<Vec<Catalog>> {
+        let mut catalogs = Vec::new();
+        let mut scan = reader.prefix(&[keys::DATABASE])?;
+        while let Some((key, _)) = scan.row() {
+            let mut input = Decoder(&key[1..]);
+            let catalog = Catalog::new(self.clone(), &take_text(&mut input)?, &take_text(&mut input)?);
+            scan.skip_to(&prefix_end(&catalog.0.databases))?;
+            catalogs.push(catalog);
+        }
+        Ok(catalogs)
+    }
+}
+
+impl View {
+    /// Counts this catalog's objects. It visits every table and version, but no partition.
+    pub fn counts(&self) -> Result<Counts> {
+        let mut counts = Counts::default();
+        for database in self.databases() {
+            counts.databases += 1;
+            let children = self.list_tables(&database?.name, "", |reader, _, _, head| {
+                let mut versions = 0;
+                reader.prefix(&keys::owned(keys::VERSION, head.id))?.try_for_each(|_, _| {
+                    versions += 1;
+                    Ok(())
+                })?;
+                Ok((versions, Tally::load(reader, keys::PARTITION_TALLY, head.set)?.count))
+            })?;
+            for table in children {
+                let (versions, partitions) = table?;
+                counts.tables += 1;
+                counts.table_versions += versions;
+                counts.partitions += partitions;
+            }
+        }
+        Ok(counts)
+    }
+}

@@ -1,0 +1,147 @@
+//! Checking that a store is whole.
+
+use super::Counts;
+use super::collect::referenced_blobs;
+use crate::catalog::fingerprint::{Fingerprint, Tally};
+use crate::catalog::partition::index::Indexer;
+use crate::catalog::partition::row;
+use crate::catalog::table::record;
+use crate::catalog::{Revision, View, keys};
+use crate::error::{Error, Quoted, Result};
+use crate::model::value::{KeyType, put_values};
+use crate::store::Store;
+
+impl Store {
+    /// Reads the whole store and checks it: every checksum, the history, and at the latest commit
+    /// every object, index entry and fingerprint. Returns the counts over all catalogs.
+    ///
+    /// A fault is an error of kind [`Damaged`](crate::ErrorKind::Damaged).
+    pub fn verify(&self) -> Result<Counts> {
+        let latest = self.engine().view()?;
+        self.verify_at(latest.commit())
+    }
+
+    /// [`Store::verify`], checking the objects of a past commit.
+    pub fn verify_at(&self, revision: impl Into<Revision>) -> Result<Counts> {
+        let commit = self.engine().view_at(self.resolve(revision)?)?;
+        let reader = self.engine().reader()?;
+        reader.verify()?;
+        referenced_blobs(&reader)?.iter().try_for_each(|id| reader.blob(id, |_| Ok(())))?;
+        drop(reader);
+
+        let mut counts = Counts::default();
+        let catalogs = self.catalogs_in(&commit.reader()?)?;
+        for catalog in catalogs {
+            let view = catalog.view_at(commit.commit())?;
+            for database in view.databases() {
+                view.verify_database(&database?.name, &mut counts)?;
+            }
+        }
+        Ok(counts)
+    }
+}
+
+impl View {
+    fn verify_database(&self, name: &str, counts: &mut Counts) -> Result<()> {
+        let mut tables = Tally::default();
+        for table in self.table_names(name)? {
+            tables.add(self.verify_table(name, &table?, counts)?);
+        }
+        let reader = self.reader()?;
+        if tables != Tally::load(&reader, keys::DATABASE_TALLY, self.open_database(&reader, name)?.id)? {
+            return Err(Error::damaged(format!(
+                "the tables of {} do not match their fingerprint",
+                Quoted(name)
+            )));
+        }
+        counts.databases += 1;
+        counts.tables += tables.count;
+        Ok(())
+    }
+
+    fn verify_table(&self, database: &str, name: &str, counts: &mut Counts) -> Result<Fingerprint> {
+        let table = self.open_table(&self.reader()?, database, name)?;
+        let fault = |what: &str| Err(Error::damaged(format!("table {table}: {what}")));
+        let (current, _) = self.read_current(&self.reader()?, &table.head)?;
+        if record::fingerprint_of(&current) != table.head.fingerprint {
+            return fault("the definition does not match its fingerprint");
+        }
+        for version in self.table_versions(database, name)? {
+            counts.table_versions += 1;
+            if version?.version_id > Some(table.head.version) {
+                return fault("a version is newer than the current one");
+            }
+        }
+
+        let types: Vec<KeyType> = current.keys().iter().map(KeyType::of).collect();
+        let (mut partitions, mut indexer, mut entries) =
+            (Tally::default(), Indexer::new(table.head.set), Vec::new());
+        let mut listing = self.partitions(database, name).into_iter().peekable();
+        while let Some(partition) = listing.next() {
+            let (partition, mut values) = (partition?, Vec::new());
+            partitions.add(row::fingerprint_of(&partition));
+            put_values(&types, &partition.values, &mut values);
+            indexer.entries(&values, |entry| entries.push(entry.to_vec()));
+            if (entries.len() >= 16_384 || listing.peek().is_none()) && !self.is_indexed(&mut entries)? {
+                return fault("a partition is missing from an index");
+            }
+        }
+        if partitions != table.partition_tally(&self.reader()?)? {
+            return fault("the partitions do not match their fingerprint");
+        }
+        counts.partitions += partitions.count;
+        Ok(table.member(&partitions))
+    }
+
+    /// Whether the indexes hold all of `entries`, which it empties.
+    fn is_indexed(&self, entries: &mut Vec<Vec<u8>>) -> Result<bool> {
+        entries.sort_unstable();
+        let Some(first) = entries.first() else { return Ok(true) };
+        let reader = self.reader()?;
+        let mut scan = reader.range(first, vec![keys::INDEX + 1])?;
+        for entry in entries.drain(..) {
+            scan.skip_to(&entry)?;
+            if scan.row().is_none_or(|(key, _)| key != entry) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ErrorKind;
+    use crate::engine::{Maintenance, space};
+    use crate::model::{Column, Database, Partition, Table};
+
+    #[test]
+    fn losing_any_kind_of_row_is_noticed() {
+        let spaces = [
+            keys::DATABASE_TALLY,
+            keys::TABLE,
+            keys::VERSION,
+            keys::PARTITION_TALLY,
+            keys::PARTITION,
+            keys::INDEX,
+            space::BLOB,
+            space::LOG,
+        ];
+        for lost in spaces {
+            let store = Store::in_memory().unwrap();
+            let written = store.catalog().write(|tx| {
+                tx.create_database(Database::new("d"))?;
+                tx.create_table(
+                    "d",
+                    Table::new("t").partition_keys([Column::new("a", "int"), Column::new("b", "int")]),
+                )?;
+                tx.add_partition("d", "t", Partition::new(["1", "2"]))
+            });
+            written.unwrap();
+            assert_eq!(store.verify().unwrap().partitions, 1);
+            Maintenance::new(store.engine()).sweep(&[lost], |_, _, _| Ok(false)).unwrap();
+            assert_eq!(store.verify().unwrap_err().kind(), ErrorKind::Damaged, "space {lost}");
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! The two ways in to a catalog's objects. Their operations are in each object's module.
+
+use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use super::{Caches, Catalog};
+use crate::engine::{self, Reader, Txn};
+use crate::error::{Error, Result};
+use crate::model::Timestamp;
+
+/// A catalog at one commit. Whatever is read through one view is consistent.
+///
+/// A view is a commit number: it keeps no file pages alive, so it is cheap to hold for long. While it
+/// lives, this process will not prune its commit.
+pub struct View {
+    pub(super) catalog: Catalog,
+    source: Source,
+}
+
+enum Source {
+    Commit(engine::View),
+    Open(Box<Txn>),
+}
+
+impl View {
+    pub(super) fn of_commit(catalog: Catalog, commit: engine::View) -> Self {
+        Self { catalog, source: Source::Commit(commit) }
+    }
+
+    /// The number of the commit being read. In a transaction, the number that its commit will get.
+    pub fn commit(&self) -> u64 {
+        match &self.source {
+            Source::Commit(view) => view.commit(),
+            Source::Open(txn) => txn.commit(),
+        }
+    }
+
+    /// The catalog being read.
+    pub fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
+
+    pub(crate) fn reader(&self) -> Result<Reader<'_>> {
+        match &self.source {
+            Source::Commit(view) => view.reader(),
+            Source::Open(txn) => Ok(txn.reader()),
+        }
+    }
+
+    pub(super) fn caches(&self) -> &Caches {
+        self.catalog.store().caches()
+    }
+}
+
+/// Changes that become one commit, or none. It dereferences to a [`View`] that reads its own writes.
+///
+/// Each operation is all or nothing too, so the closure may handle an error and go on.
+pub struct Transaction(View);
+
+impl Transaction {
+    pub(super) fn new(catalog: Catalog, txn: Txn) -> Self {
+        Self(View { catalog, source: Source::Open(Box::new(txn)) })
+    }
+
+    pub(super) fn into_txn(self, began_on: &Catalog) -> Result<Txn> {
+        match self.0.source {
+            Source::Open(txn) if Arc::ptr_eq(&self.0.catalog.0, &began_on.0) => Ok(*txn),
+            _ => Err(Error::invalid("the transaction was swapped for another store's")),
+        }
+    }
+
+    pub(crate) fn txn(&mut self) -> &mut Txn {
+        match &mut self.0.source {
+            Source::Open(txn) => txn,
+            Source::Commit(_) => unreachable!("a transaction's view is always open"),
+        }
+    }
+
+    /// Gives the commit a message.
+    pub fn set_message(&mut self, message: impl Into<String>) {
+        self.txn().message = Some(message.into());
+    }
+
+    /// The time to put on objects. Glue's are whole seconds.
+    pub(super) fn now(&mut self) -> Timestamp {
+        Timestamp::from_seconds(Timestamp::from_micros(self.txn().time()).as_seconds())
+    }
+
+    /// Runs an operation that writes in several steps, and undoes them if a later one fails.
+    pub(super) fn atomically<T>(&mut self, operation: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let savepoint = self.txn().savepoint();
+        operation(self).inspect_err(|_| self.txn().roll_back(savepoint))
+    }
+}
+
+impl Deref for Transaction {
+    type Target = View;
+
+    fn deref(&self) -> &View {
+        &self.0
+    }
+}
+
+impl fmt::Debug for View {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("View").field("catalog", &self.catalog).field("commit", &self.commit()).finish()
+    }
+}
+
+impl fmt::Debug for Transaction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Transaction").field(&self.0).finish()
+    }
+}

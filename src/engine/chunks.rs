@@ -1,0 +1,195 @@
+//! Rows at rest: compressed chunks of about a page, each filed under its first key.
+
+use std::ops::{Bound, Range};
+use std::sync::Arc;
+
+use quick_cache::Weighter;
+use quick_cache::sync::Cache;
+
+use super::envelope::{self, Checksum, Effort};
+use super::kv::{self, Find, Pages};
+use super::run::{Run, Tombstones};
+use crate::codec::{malformed, prefix_end};
+use crate::error::Result;
+
+/// What a key and its value may take of a 4 KiB redb page. One byte more would take two pages.
+const PAGE_ROOM: usize = 4060;
+/// Bounds the work of reading one row from a chunk that compresses very well.
+const MAX_DECODED: usize = 48 << 10;
+
+#[derive(Clone)]
+struct ByMemory;
+
+impl Weighter<Checksum, Arc<Run>> for ByMemory {
+    fn weight(&self, _: &Checksum, run: &Arc<Run>) -> u64 {
+        run.weight() as u64 + 128
+    }
+}
+
+/// Decoded chunks by checksum. An entry is named by its content, so it is never stale.
+pub(super) struct ChunkCache(Cache<Checksum, Arc<Run>, ByMemory>);
+
+impl ChunkCache {
+    pub(super) fn new(bytes: usize) -> Self {
+        Self(Cache::with_weighter(bytes / (MAX_DECODED / 2), bytes as u64, ByMemory))
+    }
+
+    fn decoded(&self, key: &[u8], sealed: &[u8]) -> Result<Arc<Run>> {
+        let checksum = envelope::stated_checksum(sealed)?;
+        if let Some(run) = self.0.get(&checksum) {
+            return Ok(run);
+        }
+        let run = Arc::new(decode(key, sealed)?);
+        self.0.insert(checksum, Arc::clone(&run));
+        Ok(run)
+    }
+}
+
+pub(super) fn decode(key: &[u8], sealed: &[u8]) -> Result<Run> {
+    let run = Run::deserialize(&envelope::open(key, sealed)?)?;
+    if run.is_empty() || run.key(0) != key || key.is_empty() {
+        return Err(malformed());
+    }
+    Ok(run)
+}
+
+/// The chunks of one redb transaction.
+#[derive(Clone, Copy)]
+pub(super) struct Chunks<'a> {
+    pub(super) pages: &'a dyn Pages,
+    pub(super) cache: &'a ChunkCache,
+}
+
+impl Chunks<'_> {
+    pub(super) fn find(&self, find: Find<'_>) -> Result<Option<Arc<Run>>> {
+        let mut found = None;
+        self.pages.find_chunk(find, &mut |key, sealed| {
+            found = Some(self.cache.decoded(key, sealed)?);
+            Ok(())
+        })?;
+        Ok(found)
+    }
+
+    fn first_key(&self, find: Find<'_>) -> Result<Option<Vec<u8>>> {
+        let mut found = None;
+        self.pages.find_chunk(find, &mut |key, _| {
+            found = Some(key.to_vec());
+            Ok(())
+        })?;
+        Ok(found)
+    }
+
+    /// The chunk that `key` belongs in. Key spaces do not share chunks: they compress and age differently.
+    fn home_of(&self, key: &[u8]) -> Result<Option<Arc<Run>>> {
+        for find in [Find::AtOrBefore(key), Find::From(Bound::Excluded(key))] {
+            if self.first_key(find)?.is_some_and(|first| first.first() == key.first()) {
+                return self.find(find);
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Applies `updates` to the chunks, rewriting each affected chunk once.
+pub(super) fn fold(writer: &kv::Writer, cache: &ChunkCache, updates: &Run) -> Result<()> {
+    let chunks = Chunks { pages: writer, cache };
+    let mut packer = Packer::new(Effort::Quick);
+    let mut next = 0;
+    while next < updates.len() {
+        let key = updates.key(next);
+        let home = chunks.home_of(key)?.unwrap_or_default();
+        let mut end = updates.gallop(next, &prefix_end(&key[..1]));
+        if !home.is_empty() {
+            if let Some(following) = chunks.first_key(Find::From(Bound::Excluded(home.key(0))))? {
+                end = end.min(updates.gallop(next, &following)).max(next + 1);
+            }
+            writer.remove_chunk(home.key(0))?;
+        }
+        packer.write(writer, &home.overlaid(updates, next..end, Tombstones::Drop))?;
+        next = end;
+    }
+    Ok(())
+}
+
+/// Rewrites about `budget` bytes of rows, starting at `from`, as full and well-compressed chunks.
+/// Returns where to go on.
+pub(super) fn repack(writer: &kv::Writer, from: &[u8], budget: usize) -> Result<Option<Vec<u8>>> {
+    let mut rows = Run::default();
+    let resume = loop {
+        let mut next = None;
+        writer.find_chunk(Find::From(Bound::Included(from)), &mut |key, sealed| {
+            next = Some(decode(key, sealed)?);
+            Ok(())
+        })?;
+        let Some(chunk) = next else { break None };
+        if !rows.is_empty() && (rows.weight() >= budget || rows.key(0)[0] != chunk.key(0)[0]) {
+            break Some(chunk.key(0).to_vec());
+        }
+        writer.remove_chunk(chunk.key(0))?;
+        rows.copy_rows(&chunk, 0..chunk.len());
+    };
+    Packer::new(Effort::Thorough).write(writer, &rows)?;
+    Ok(resume)
+}
+
+/// Cuts rows into chunks that just fit a page, guessing from how the last chunk compressed.
+struct Packer {
+    effort: Effort,
+    /// How many bytes of rows are expected to fill a page.
+    page_weight: usize,
+    serialized: Vec<u8>,
+}
+
+impl Packer {
+    fn new(effort: Effort) -> Self {
+        Self { effort, page_weight: MAX_DECODED, serialized: Vec::new() }
+    }
+
+    /// The weight of rows to try in the next chunk, when `remaining` is left to write.
+    fn aim(&self, remaining: usize) -> usize {
+        // Ordinary writes leave room, so that the next small change does not split the chunk again.
+        let percent = if self.effort == Effort::Quick { 88 } else { 97 };
+        let aim = (self.page_weight * percent / 100).min(MAX_DECODED);
+        if remaining <= self.page_weight.min(MAX_DECODED) {
+            remaining
+        } else if self.effort == Effort::Quick && remaining < 2 * aim {
+            remaining / 2
+        } else {
+            aim
+        }
+    }
+
+    fn seal(&mut self, run: &Run, rows: Range<usize>) -> Result<Vec<u8>> {
+        self.serialized.clear();
+        run.serialize(rows.clone(), &mut self.serialized);
+        envelope::seal(run.key(rows.start), &self.serialized, self.effort)
+    }
+
+    fn write(&mut self, writer: &kv::Writer, run: &Run) -> Result<()> {
+        let mut remaining = (0..run.len()).map(|row| run.row_weight(row)).sum();
+        let (mut start, mut ceiling, mut may_grow) = (0, usize::MAX, true);
+        while start < run.len() {
+            let aim = self.aim(remaining).min(ceiling);
+            let (mut end, mut weight) = (start + 1, run.row_weight(start));
+            while end < run.len() && weight + run.row_weight(end) <= aim {
+                weight += run.row_weight(end);
+                end += 1;
+            }
+            let sealed = self.seal(run, start..end)?;
+            let stored = sealed.len() + run.key(start).len();
+            self.page_weight = (weight as u64 * PAGE_ROOM as u64 / stored as u64) as usize;
+            if stored > PAGE_ROOM && end > start + 1 {
+                (ceiling, may_grow) = (weight - 1, false);
+                continue;
+            }
+            // A guess made from other rows can be far too low. One correction is enough.
+            if std::mem::take(&mut may_grow) && end < run.len() && self.aim(remaining) > aim * 5 / 4 {
+                continue;
+            }
+            writer.put_chunk(run.key(start), &sealed)?;
+            (start, ceiling, may_grow) = (end, usize::MAX, true);
+            remaining -= weight;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,139 @@
+//! One ordered sequence of rows out of the chunks and the runs laid over them.
+
+use std::cmp::Ordering;
+use std::ops::Bound;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::chunks::Chunks;
+use super::kv::Find;
+use super::run::Run;
+use crate::error::Result;
+
+/// A forward-only position among the live rows.
+pub(super) struct Cursor<'a> {
+    chunks: Chunks<'a>,
+    /// `None` once the chunks have run out.
+    chunk: Option<Arc<Run>>,
+    in_chunk: usize,
+    /// Newest first, each with its position. Finished runs are dropped.
+    runs: SmallVec<[(&'a Run, usize); 8]>,
+    /// The least row among the runs, kept so that a step through a chunk costs one comparison.
+    least: Option<(&'a [u8], Option<&'a [u8]>)>,
+    on_run: bool,
+}
+
+impl<'a> Cursor<'a> {
+    pub(super) fn new(
+        chunks: Chunks<'a>,
+        newest_first: impl Iterator<Item = &'a Arc<Run>>,
+        start: &[u8],
+    ) -> Result<Self> {
+        let mut cursor = Self {
+            chunks,
+            chunk: None,
+            in_chunk: 0,
+            runs: newest_first.map(|run| (&**run, run.lower_bound(start))).collect(),
+            least: None,
+            on_run: false,
+        };
+        cursor.load_chunk(start)?;
+        cursor.choose_least();
+        cursor.settle()?;
+        Ok(cursor)
+    }
+
+    #[inline]
+    pub(super) fn row(&self) -> Option<(&[u8], &[u8])> {
+        if self.on_run {
+            let (key, value) = self.least?;
+            return Some((key, value?));
+        }
+        let chunk = self.chunk.as_ref()?;
+        Some((chunk.key(self.in_chunk), chunk.value(self.in_chunk)?))
+    }
+
+    #[inline]
+    pub(super) fn advance(&mut self) -> Result<()> {
+        if self.on_run {
+            self.step_runs();
+        } else {
+            self.step_chunk()?;
+        }
+        self.settle()
+    }
+
+    /// Moves to the first row at or above `key`. Never moves back.
+    pub(super) fn skip_to(&mut self, key: &[u8]) -> Result<()> {
+        if let Some(chunk) = &self.chunk {
+            self.in_chunk = chunk.gallop(self.in_chunk, key);
+            if self.in_chunk == chunk.len() {
+                self.load_chunk(key)?;
+            }
+        }
+        if self.least.is_some_and(|(least, _)| least < key) {
+            for (run, position) in &mut self.runs {
+                *position = run.gallop(*position, key);
+            }
+            self.choose_least();
+        }
+        self.settle()
+    }
+
+    fn load_chunk(&mut self, key: &[u8]) -> Result<()> {
+        self.chunk = self.chunks.find(Find::AtOrBefore(key))?;
+        self.in_chunk = self.chunk.as_ref().map_or(0, |chunk| chunk.lower_bound(key));
+        if self.chunk.as_ref().is_none_or(|chunk| self.in_chunk == chunk.len()) {
+            self.chunk = self.chunks.find(Find::From(Bound::Excluded(key)))?;
+            self.in_chunk = 0;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn step_chunk(&mut self) -> Result<()> {
+        let Some(chunk) = &self.chunk else { return Ok(()) };
+        if self.in_chunk + 1 < chunk.len() {
+            self.in_chunk += 1;
+        } else {
+            self.chunk = self.chunks.find(Find::From(Bound::Excluded(chunk.key(0))))?;
+            self.in_chunk = 0;
+        }
+        Ok(())
+    }
+
+    fn step_runs(&mut self) {
+        let Some((least, _)) = self.least else { return };
+        for (run, position) in &mut self.runs {
+            *position += usize::from(run.key(*position) == least);
+        }
+        self.choose_least();
+    }
+
+    fn choose_least(&mut self) {
+        self.runs.retain(|(run, position)| *position < run.len());
+        let rows = self.runs.iter().map(|&(run, at)| (run.key(at), run.value(at)));
+        self.least = rows.min_by_key(|(key, _)| *key);
+    }
+
+    /// Passes tombstones and the chunk rows that runs replace.
+    #[inline]
+    fn settle(&mut self) -> Result<()> {
+        while let Some((key, value)) = self.least {
+            let order = self.chunk.as_ref().map(|chunk| chunk.key(self.in_chunk).cmp(key));
+            match order {
+                Some(Ordering::Less) => break,
+                Some(Ordering::Equal) => self.step_chunk()?,
+                _ => {}
+            }
+            if value.is_some() {
+                self.on_run = true;
+                return Ok(());
+            }
+            self.step_runs();
+        }
+        self.on_run = false;
+        Ok(())
+    }
+}

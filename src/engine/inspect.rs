@@ -1,0 +1,102 @@
+//! Whole-store walks: measuring, checking and copying.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::sync::Arc;
+
+use super::journal::Memtable;
+use super::kv::{Find, Pages};
+use super::maintenance::kept_commits;
+use super::reader::Reader;
+use super::space::{self, PastRow};
+use super::{Engine, blob_id, chunks};
+use crate::error::{Error, Result};
+
+fn require(holds: bool, fault: &str) -> Result<()> {
+    if holds { Ok(()) } else { Err(Error::damaged(fault)) }
+}
+
+impl Reader<'_> {
+    fn each_chunk(&self, mut visit: impl FnMut(&[u8], &[u8]) -> Result<()>) -> Result<()> {
+        let mut after = Some(Vec::new());
+        while let Some(previous) = after.take() {
+            self.snapshot.pages.find_chunk(Find::From(Bound::Excluded(&previous)), &mut |key, sealed| {
+                require(key > previous.as_slice(), "chunks are out of order")?;
+                after = Some(key.to_vec());
+                visit(key, sealed)
+            })?;
+        }
+        Ok(())
+    }
+
+    /// The stored bytes of each key space. Rows still in the journal are not counted.
+    pub(crate) fn bytes_by_space(&self) -> Result<BTreeMap<u8, u64>> {
+        let mut spaces = BTreeMap::new();
+        self.each_chunk(|key, sealed| {
+            *spaces.entry(key[0]).or_default() += (key.len() + sealed.len()) as u64;
+            Ok(())
+        })?;
+        Ok(spaces)
+    }
+
+    /// Checks every stored byte against its checksum, past the cache, then the engine's invariants.
+    pub(crate) fn verify(&self) -> Result<()> {
+        Arc::new(Memtable::default()).replay(&self.snapshot.pages)?;
+        let mut previous = Vec::new();
+        self.each_chunk(|key, sealed| {
+            let chunk = chunks::decode(key, sealed)?;
+            for row in 0..chunk.len() {
+                require(previous.as_slice() < chunk.key(row), "rows are out of order")?;
+                require(chunk.value(row).is_some(), "a chunk holds a tombstone")?;
+                chunk.key(row).clone_into(&mut previous);
+            }
+            Ok(())
+        })?;
+        self.prefix(&[space::BLOB])?.try_for_each(|key, stored| {
+            let digest = blake3::hash(space::split_stamp(stored)?.1);
+            require(key[1..] == blob_id(digest.as_bytes()), "shared content does not match its hash")
+        })?;
+        self.verify_history()?;
+        self.verify_log()
+    }
+
+    fn verify_history(&self) -> Result<()> {
+        let (mut key, mut replaced) = (Vec::new(), 0);
+        self.prefix(&[space::HISTORY])?.try_for_each(|entry, stored| {
+            let row = PastRow::parse(entry, stored)?;
+            let follows = row.key != key || row.written >= replaced;
+            row.key.clone_into(&mut key);
+            replaced = row.replaced;
+            require(
+                follows && row.written < replaced && replaced <= self.head().commit,
+                "history overlaps itself",
+            )
+        })
+    }
+
+    fn verify_log(&self) -> Result<()> {
+        let kept = kept_commits(self)?;
+        let mut time = i64::MIN;
+        for commit in
+            kept.into_iter().chain(self.head().horizon..=self.head().commit).filter(|commit| *commit > 0)
+        {
+            let record = self.commit_record(commit)?;
+            require(record.time >= time, "commit times run backwards")?;
+            time = record.time;
+        }
+        let mut labels = self.labels()?.into_iter();
+        require(labels.all(|(_, commit)| self.check_readable(commit).is_ok()), "a labelled commit is gone")
+    }
+}
+
+impl Engine {
+    /// Fills this new store with all that `source` holds, history included.
+    pub(crate) fn copy_from(&self, source: &Engine) -> Result<()> {
+        let reader = source.reader()?;
+        let (turn, base) = self.take_turn()?;
+        let writer = self.kv.write()?;
+        reader.each_chunk(|key, sealed| writer.put_chunk(key, sealed))?;
+        chunks::fold(&writer, &self.cache, &reader.snapshot.memtable.stack.clone().flattened())?;
+        turn.commit_alone(writer, &base.durable.memtable, *reader.head()).map(drop)
+    }
+}

@@ -1,0 +1,130 @@
+//! Recent commits: one small record on disk for each group, mirrored by sorted runs in memory.
+//!
+//! A commit appends a record, which touches one or two pages however many key spaces it changed.
+//! A checkpoint folds the records into the chunks and leaves a single empty record in their place.
+
+use std::sync::Arc;
+
+use super::chunks::{self, ChunkCache};
+use super::envelope::{self, Effort};
+use super::kv;
+use super::run::{Run, Stack};
+use crate::codec::{Decoder, put_varint, unzigzag, zigzag};
+use crate::error::{Error, Result};
+
+/// These bound the memory that the journal takes and the time that opening a store spends on it.
+const CHECKPOINT_WEIGHT: usize = 4 << 20;
+const CHECKPOINT_RECORDS: u64 = 1024;
+
+const LAYOUT: u8 = 1;
+
+/// The store's counters. Every journal record carries them.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Head {
+    /// The latest commit. An empty store is at commit 0.
+    pub(crate) commit: u64,
+    /// Its time in microseconds since the epoch.
+    pub(crate) time: i64,
+    /// Every commit from this one on can be read.
+    pub(crate) horizon: u64,
+    /// The last object id handed out.
+    pub(crate) last_id: u64,
+    /// Rises with each collection of blobs.
+    pub(super) blob_epoch: u64,
+}
+
+/// What the journal holds, up to one record.
+#[derive(Clone, Default)]
+pub(super) struct Memtable {
+    pub(super) head: Head,
+    pub(super) stack: Stack,
+    pub(super) last_record: u64,
+    last_checkpoint: u64,
+}
+
+/// A durable state of the whole store.
+pub(super) struct Snapshot {
+    pub(super) pages: kv::Reader,
+    pub(super) memtable: Arc<Memtable>,
+}
+
+impl Memtable {
+    /// Catches up with the journal in `pages`, which must be no older than this memtable.
+    pub(super) fn replay(mut self: Arc<Self>, pages: &kv::Reader) -> Result<Arc<Self>> {
+        pages.journal_after(self.last_record, &mut |number, sealed| {
+            Arc::make_mut(&mut self).apply(number, sealed)
+        })?;
+        if self.last_record == 0 {
+            return Err(Error::damaged("the journal is missing"));
+        }
+        Ok(self)
+    }
+
+    fn apply(&mut self, number: u64, sealed: &[u8]) -> Result<()> {
+        let payload = envelope::open(&number.to_be_bytes(), sealed)?;
+        let mut input = Decoder(&payload);
+        input.layout(LAYOUT)?;
+        let is_checkpoint = input.byte()? != 0;
+        if is_checkpoint {
+            self.stack = Stack::default();
+            self.last_checkpoint = number;
+        } else if self.last_record == 0 || number != self.last_record + 1 {
+            return Err(Error::damaged(format!("the journal has a gap before record {number}")));
+        }
+        self.head = Head {
+            commit: input.varint()?,
+            time: unzigzag(input.varint()?),
+            horizon: input.varint()?,
+            last_id: input.varint()?,
+            blob_epoch: input.varint()?,
+        };
+        self.stack.push(Arc::new(Run::deserialize(input.0)?));
+        self.last_record = number;
+        Ok(())
+    }
+
+    fn write_record(&self, writer: &kv::Writer, rows: &Run) -> Result<()> {
+        let Head { commit, time, horizon, last_id, blob_epoch } = self.head;
+        let mut payload = vec![LAYOUT, u8::from(self.is_checkpointed())];
+        for counter in [commit, zigzag(time), horizon, last_id, blob_epoch] {
+            put_varint(&mut payload, counter);
+        }
+        rows.serialize(0..rows.len(), &mut payload);
+        let sealed = envelope::seal(&self.last_record.to_be_bytes(), &payload, Effort::Quick)?;
+        writer.append_journal(self.last_record, &sealed)
+    }
+
+    /// Whether the chunks hold everything.
+    pub(super) fn is_checkpointed(&self) -> bool {
+        self.last_record == self.last_checkpoint
+    }
+
+    /// Writes `rows`, as a record or as a checkpoint, and returns the state once `writer` commits.
+    pub(super) fn append(
+        &self,
+        writer: &kv::Writer,
+        cache: &ChunkCache,
+        rows: Arc<Run>,
+        head: Head,
+    ) -> Result<Self> {
+        let mut next = Self { head, last_record: self.last_record + 1, ..self.clone() };
+        next.stack.push(Arc::clone(&rows));
+        if next.stack.weight() > CHECKPOINT_WEIGHT
+            || next.last_record - next.last_checkpoint > CHECKPOINT_RECORDS
+        {
+            chunks::fold(writer, cache, &next.stack.flattened())?;
+            return self.checkpoint(writer, head);
+        }
+        next.write_record(writer, &rows)?;
+        Ok(next)
+    }
+
+    /// Empties the journal. The caller has folded its rows into the chunks.
+    pub(super) fn checkpoint(&self, writer: &kv::Writer, head: Head) -> Result<Self> {
+        let number = self.last_record + 1;
+        let next = Self { head, stack: Stack::default(), last_record: number, last_checkpoint: number };
+        writer.clear_journal()?;
+        next.write_record(writer, &Run::default())?;
+        Ok(next)
+    }
+}

@@ -1,0 +1,114 @@
+//! Taking turns with other processes.
+//!
+//! redb's own writer lock cannot time out, and it is free between a transaction's reads and its
+//! group's commit. The gate covers that whole span. It is a byte-range lock on the store file, so
+//! it needs no second file and a killed process leaves nothing behind.
+
+use std::fs::File;
+use std::ops::Bound;
+use std::time::{Duration, Instant};
+
+use redb::backends::FileBackend;
+use redb::{BackendError, StorageBackend};
+
+use super::translate;
+use crate::error::{Error, ErrorKind, Result};
+
+/// redb sets aside the bytes from 896 to 1024 above 2^62 for backends, and uses the first two.
+const GATE: u64 = (1 << 62) + 1000;
+/// Held while waiting for the gate, which tells its holder to make way.
+const TURNSTILE: u64 = GATE + 1;
+
+/// Sleeps between tries, a little longer each time, until a deadline.
+pub(in crate::engine) struct Patience {
+    began: Instant,
+    timeout: Duration,
+    pause: Duration,
+}
+
+impl Patience {
+    pub(in crate::engine) fn new(timeout: Duration) -> Self {
+        Self { began: Instant::now(), timeout, pause: Duration::from_micros(50) }
+    }
+
+    /// Returns false, at once, when the time is up.
+    pub(in crate::engine) fn wait(&mut self) -> bool {
+        if self.began.elapsed() >= self.timeout {
+            return false;
+        }
+        std::thread::sleep(self.pause);
+        self.pause = (self.pause * 2).min(Duration::from_millis(2));
+        true
+    }
+}
+
+pub(in crate::engine) struct Gate {
+    file: FileBackend,
+    timeout: Duration,
+}
+
+impl Gate {
+    pub(super) fn new(file: File, timeout: Duration) -> Self {
+        Self { file: FileBackend::new(file), timeout }
+    }
+
+    fn take(&self, patience: &mut Patience, try_lock: impl Fn() -> Result<bool, BackendError>) -> Result<()> {
+        loop {
+            match try_lock() {
+                // Without range locks redb refuses to share the file, so there is no one to wait for.
+                Ok(true) | Err(BackendError::Unsupported) => return Ok(()),
+                Ok(false) if patience.wait() => {}
+                Ok(false) => {
+                    let message = format!(
+                        "another process kept the store busy for {:.1?}; try again, or raise the busy timeout",
+                        self.timeout
+                    );
+                    return Err(Error::new(ErrorKind::Busy, message));
+                }
+                Err(cause) => return Err(translate(cause.into())),
+            }
+        }
+    }
+
+    fn unlock(&self, byte: u64) {
+        // A lock that cannot be released goes when the file is closed.
+        let _ = self.file.unlock_range(Bound::Included(byte), Bound::Included(byte));
+    }
+
+    pub(in crate::engine) fn enter(&self) -> Result<()> {
+        let lock = |byte| self.file.try_lock_range(Bound::Included(byte), Bound::Included(byte));
+        let mut patience = Patience::new(self.timeout);
+        self.take(&mut patience, || lock(TURNSTILE))?;
+        let entered = self.take(&mut patience, || lock(GATE));
+        self.unlock(TURNSTILE);
+        entered
+    }
+
+    /// Keeps writers out, but not other readers.
+    pub(super) fn enter_to_read(&self) -> Result<()> {
+        self.take(&mut Patience::new(self.timeout), || {
+            self.file.try_lock_shared_range(Bound::Included(GATE), Bound::Included(GATE))
+        })
+    }
+
+    pub(in crate::engine) fn leave(&self) {
+        self.unlock(GATE);
+    }
+
+    /// From now on, entering a busy gate fails at once.
+    pub(in crate::engine) fn stop_waiting(&mut self) {
+        self.timeout = Duration::ZERO;
+    }
+
+    pub(in crate::engine) fn is_wanted(&self) -> bool {
+        let wanted = self.file.query_lock_range(Bound::Included(TURNSTILE), Bound::Included(TURNSTILE));
+        wanted.unwrap_or(false)
+    }
+}
+
+impl Drop for Gate {
+    fn drop(&mut self) {
+        // A child process may hold a copy of the descriptor, so closing it is not enough.
+        let _ = self.file.close();
+    }
+}

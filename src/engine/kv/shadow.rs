@@ -1,0 +1,100 @@
+//! A disk that reads a file and keeps its writes in memory, to read a crashed store without changing it.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::ops::Range;
+
+use parking_lot::RwLock;
+use redb::backends::FileBackend;
+use redb::{BackendError, StorageBackend};
+
+const BLOCK: usize = 4096;
+
+#[derive(Debug)]
+pub(super) struct Shadow {
+    file: FileBackend,
+    changes: RwLock<Changes>,
+}
+
+#[derive(Debug)]
+struct Changes {
+    len: u64,
+    /// The file's bytes from here on read as zeros.
+    file_len: u64,
+    blocks: BTreeMap<u64, Vec<u8>>,
+}
+
+/// Splits a span into its block number, its bytes in that block, and those bytes in the span.
+fn pieces(offset: u64, len: usize) -> impl Iterator<Item = (u64, Range<usize>, Range<usize>)> {
+    let mut done = 0;
+    std::iter::from_fn(move || {
+        let position = offset + done as u64;
+        let start = (position % BLOCK as u64) as usize;
+        let taken = (BLOCK - start).min(len - done);
+        done += taken;
+        (taken > 0).then(|| (position / BLOCK as u64, start..start + taken, done - taken..done))
+    })
+}
+
+impl Shadow {
+    pub(super) fn over(file: File) -> Result<Self, BackendError> {
+        let file = FileBackend::new(file);
+        let len = file.len()?;
+        Ok(Self { file, changes: RwLock::new(Changes { len, file_len: len, blocks: BTreeMap::new() }) })
+    }
+
+    fn read_file(&self, file_len: u64, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
+        let present = file_len.saturating_sub(offset).min(out.len() as u64) as usize;
+        out[present..].fill(0);
+        self.file.read(offset, &mut out[..present])
+    }
+}
+
+impl StorageBackend for Shadow {
+    fn len(&self) -> Result<u64, BackendError> {
+        Ok(self.changes.read().len)
+    }
+
+    fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
+        let changes = self.changes.read();
+        if offset.saturating_add(out.len() as u64) > changes.len {
+            return Err(BackendError::Io(std::io::ErrorKind::UnexpectedEof.into()));
+        }
+        self.read_file(changes.file_len, offset, out)?;
+        for (number, in_block, in_span) in pieces(offset, out.len()) {
+            if let Some(block) = changes.blocks.get(&number) {
+                out[in_span].copy_from_slice(&block[in_block]);
+            }
+        }
+        Ok(())
+    }
+
+    fn set_len(&self, len: u64) -> Result<(), BackendError> {
+        let mut changes = self.changes.write();
+        changes.len = len;
+        changes.file_len = changes.file_len.min(len);
+        changes.blocks.split_off(&len.div_ceil(BLOCK as u64));
+        if let Some(last) = changes.blocks.get_mut(&(len / BLOCK as u64)) {
+            last[(len % BLOCK as u64) as usize..].fill(0);
+        }
+        Ok(())
+    }
+
+    fn sync_data(&self) -> Result<(), BackendError> {
+        Ok(())
+    }
+
+    fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
+        let mut changes = self.changes.write();
+        for (number, in_block, in_span) in pieces(offset, data.len()) {
+            let mut block = changes.blocks.remove(&number).unwrap_or_default();
+            if block.is_empty() {
+                block.resize(BLOCK, 0);
+                self.read_file(changes.file_len, number * BLOCK as u64, &mut block)?;
+            }
+            block[in_block].copy_from_slice(&data[in_span]);
+            changes.blocks.insert(number, block);
+        }
+        Ok(())
+    }
+}

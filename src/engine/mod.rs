@@ -1,0 +1,170 @@
+//! Ordered bytes under MVCC. The only user of redb, and it knows nothing of Glue.
+//!
+//! A row lives under its key, stamped with the commit that wrote it. Replacing or deleting it moves
+//! it to the history space, so reading the present never pays for the past. New rows go to a
+//! [journal], and from there in bulk into compressed [chunks].
+
+mod blobs;
+mod chunks;
+mod cursor;
+mod envelope;
+mod inspect;
+mod journal;
+mod kv;
+mod log;
+mod maintenance;
+mod reader;
+mod run;
+mod scan;
+pub(crate) mod space;
+#[cfg(test)]
+mod tests;
+mod txn;
+mod view;
+mod writer;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use arc_swap::{ArcSwap, ArcSwapOption};
+use parking_lot::Mutex;
+
+pub(crate) use self::blobs::{BlobId, blob_id};
+use self::chunks::ChunkCache;
+pub(crate) use self::journal::Head;
+use self::journal::{Memtable, Snapshot};
+pub(crate) use self::kv::{Access, FORMAT_VERSION, Settings, scratch_beside, sync_directory_of};
+use self::kv::{Gate, Kv};
+pub(crate) use self::maintenance::Maintenance;
+pub(crate) use self::reader::{Reader, Row};
+pub(crate) use self::run::Run;
+pub(crate) use self::scan::Scan;
+pub(crate) use self::txn::{Batch, Txn};
+pub(crate) use self::view::View;
+use crate::error::Result;
+
+/// The time in microseconds since the epoch.
+pub(crate) type Now = Arc<dyn Fn() -> i64 + Send + Sync>;
+
+pub(crate) struct Engine {
+    settings: Settings,
+    clock: Now,
+    cache: ChunkCache,
+    /// The latest durable state, when no other process can change it.
+    published: ArcSwapOption<Snapshot>,
+    /// The journal as far as this process has read it.
+    known: ArcSwap<Memtable>,
+    has_written: AtomicBool,
+    writers: writer::Writers,
+    pins: Mutex<view::Pins>,
+    pruner: Mutex<()>,
+    kv: Kv,
+    /// Last, so that it is released only once redb has closed the file.
+    gate: Option<Gate>,
+}
+
+impl Engine {
+    pub(crate) fn open(path: &Path, settings: Settings, clock: Now) -> Result<Arc<Self>> {
+        let (kv, gate) = kv::open_file(path, &settings)?;
+        Self::on(kv, gate, settings, clock)
+    }
+
+    pub(crate) fn in_memory(settings: Settings, clock: Now) -> Result<Arc<Self>> {
+        let settings = Settings { access: Access::Exclusive, ..settings };
+        Self::on(Kv::in_memory(&settings)?, None, settings, clock)
+    }
+
+    /// A new store in a temporary file that no one else can know of.
+    pub(crate) fn scratch(file: std::fs::File, settings: Settings, clock: Now) -> Result<Arc<Self>> {
+        let settings = Settings { access: Access::Exclusive, durable: false, ..settings };
+        Self::on(Kv::on_file(file, &settings)?, None, settings, clock)
+    }
+
+    fn on(kv: Kv, gate: Option<Gate>, settings: Settings, clock: Now) -> Result<Arc<Self>> {
+        let engine = Self {
+            cache: ChunkCache::new(settings.cache_bytes / 2),
+            settings,
+            clock,
+            published: ArcSwapOption::empty(),
+            known: ArcSwap::default(),
+            has_written: AtomicBool::new(false),
+            writers: writer::Writers::default(),
+            pins: Mutex::default(),
+            pruner: Mutex::default(),
+            kv,
+            gate,
+        };
+        let snapshot = engine.snapshot()?;
+        if settings.access == Access::Exclusive {
+            engine.published.store(Some(snapshot));
+        }
+        Ok(Arc::new(engine))
+    }
+
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    pub(crate) fn clock(&self) -> &Now {
+        &self.clock
+    }
+
+    fn snapshot(&self) -> Result<Arc<Snapshot>> {
+        if let Some(snapshot) = self.published.load_full() {
+            return Ok(snapshot);
+        }
+        // In this order, so that the memtable is never ahead of the pages.
+        let known = self.known.load_full();
+        let pages = self.kv.read()?;
+        let last_record = known.last_record;
+        let memtable = known.replay(&pages)?;
+        if memtable.last_record != last_record {
+            self.remember(&memtable);
+        }
+        Ok(Arc::new(Snapshot { pages, memtable }))
+    }
+
+    fn remember(&self, memtable: &Arc<Memtable>) {
+        self.known
+            .rcu(|known| Arc::clone(if known.last_record < memtable.last_record { memtable } else { known }));
+    }
+
+    /// Shows readers a state that this process has just written.
+    fn announce(&self, snapshot: &Arc<Snapshot>) {
+        self.has_written.store(true, Ordering::Relaxed);
+        self.remember(&snapshot.memtable);
+        if self.settings.access == Access::Exclusive {
+            self.published.store(Some(Arc::clone(snapshot)));
+        }
+    }
+
+    /// Reads the latest commit.
+    pub(crate) fn reader(&self) -> Result<Reader<'_>> {
+        Ok(Reader::latest(self.snapshot()?, &self.cache))
+    }
+
+    /// Folds the journal into the chunks, and syncs the file even in the non-durable mode.
+    pub(crate) fn checkpoint(&self) -> Result<()> {
+        let (turn, base) = self.take_turn()?;
+        let memtable = Arc::clone(&self.await_sync(base.failures)?.memtable);
+        if memtable.is_checkpointed() {
+            return Ok(());
+        }
+        let writer = self.kv.write()?;
+        chunks::fold(&writer, &self.cache, &memtable.stack.clone().flattened())?;
+        turn.commit_alone(writer, &memtable, memtable.head).map(drop)
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        // This only saves the next open some work: the journal already holds every durable commit.
+        if *self.has_written.get_mut() {
+            if let Some(gate) = &mut self.gate {
+                gate.stop_waiting();
+            }
+            let _ = self.checkpoint();
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! Reading rows as they were at one commit.
+
+use std::sync::Arc;
+
+use super::chunks::{ChunkCache, Chunks};
+use super::cursor::Cursor;
+use super::journal::{Head, Snapshot};
+use super::kv::{self, Find};
+use super::run::Run;
+use super::scan::Scan;
+use super::space::{self, PastRow};
+use crate::codec::prefix_end;
+use crate::error::{Error, ErrorKind, ObjectKind, Result};
+
+/// One row's value, shared with the run that holds it.
+#[derive(Clone)]
+pub(crate) struct Row {
+    run: Arc<Run>,
+    index: usize,
+    stamp_len: usize,
+    written: u64,
+}
+
+impl Row {
+    fn new(run: Arc<Run>, index: usize, versioned: bool) -> Result<Option<Self>> {
+        let Some(stored) = run.value(index) else { return Ok(None) };
+        let (written, value) = if versioned { space::split_stamp(stored)? } else { (0, stored) };
+        let stamp_len = stored.len() - value.len();
+        Ok(Some(Self { run, index, stamp_len, written }))
+    }
+
+    pub(crate) fn value(&self) -> &[u8] {
+        &self.stored()[self.stamp_len..]
+    }
+
+    /// The commit that wrote the row; 0 in a space without history.
+    pub(crate) fn written(&self) -> u64 {
+        self.written
+    }
+
+    pub(super) fn stored(&self) -> &[u8] {
+        self.run.value(self.index).unwrap_or_default()
+    }
+}
+
+/// The store at one commit, for the length of one operation: it holds a redb transaction.
+pub(crate) struct Reader<'a> {
+    pub(super) snapshot: Arc<Snapshot>,
+    pub(super) cache: &'a ChunkCache,
+    /// An open transaction's view of commits not yet synced, then its own writes; oldest first.
+    pub(super) overlays: [&'a [Arc<Run>]; 2],
+    /// Replaces the snapshot once a transaction has spilled.
+    pub(super) spill: Option<&'a kv::Writer>,
+    /// `None` reads the newest rows, with no need of history.
+    pub(super) past: Option<u64>,
+}
+
+impl<'a> Reader<'a> {
+    pub(super) fn latest(snapshot: Arc<Snapshot>, cache: &'a ChunkCache) -> Self {
+        Self { snapshot, cache, overlays: [&[], &[]], spill: None, past: None }
+    }
+
+    /// Narrows the reader to `commit`, if that can still be read.
+    pub(super) fn at(mut self, commit: u64) -> Result<Self> {
+        self.check_readable(commit)?;
+        self.past = (commit < self.head().commit).then_some(commit);
+        Ok(self)
+    }
+
+    pub(super) fn check_readable(&self, commit: u64) -> Result<()> {
+        let head = self.head();
+        if commit > head.commit {
+            let message = format!("there is no commit {commit}; the latest is {}", head.commit);
+            return Err(Error::not_found(ObjectKind::Commit, message));
+        }
+        if commit < head.horizon && self.get(&space::commit_key(space::KEPT, commit))?.is_none() {
+            return Err(expired(commit, head.horizon));
+        }
+        Ok(())
+    }
+
+    /// The state of the last durable commit, whichever commit is being read.
+    pub(crate) fn head(&self) -> &Head {
+        &self.snapshot.memtable.head
+    }
+
+    fn chunks(&self) -> Chunks<'_> {
+        match self.spill {
+            Some(writer) => Chunks { pages: writer, cache: self.cache },
+            None => Chunks { pages: &self.snapshot.pages, cache: self.cache },
+        }
+    }
+
+    fn runs_newest_first(&self) -> impl Iterator<Item = &Arc<Run>> {
+        let durable = if self.spill.is_some() { &[] } else { self.snapshot.memtable.stack.runs() };
+        durable.iter().chain(self.overlays[0]).chain(self.overlays[1]).rev()
+    }
+
+    pub(super) fn cursor(&self, start: &[u8]) -> Result<Cursor<'_>> {
+        Cursor::new(self.chunks(), self.runs_newest_first(), start)
+    }
+
+    fn newest(&self, key: &[u8]) -> Result<Option<Row>> {
+        let versioned = space::is_versioned(key);
+        for run in self.runs_newest_first() {
+            if let Some(index) = run.find(key) {
+                return Row::new(Arc::clone(run), index, versioned);
+            }
+        }
+        let Some(chunk) = self.chunks().find(Find::AtOrBefore(key))? else { return Ok(None) };
+        chunk.find(key).map_or(Ok(None), |index| Row::new(chunk, index, versioned))
+    }
+
+    pub(crate) fn get(&self, key: &[u8]) -> Result<Option<Row>> {
+        let newest = self.newest(key)?;
+        let Some(commit) = self.past.filter(|_| space::is_versioned(key)) else { return Ok(newest) };
+        if newest.as_ref().is_some_and(|row| row.written <= commit) {
+            return Ok(newest);
+        }
+        let start = space::history_key(key, commit + 1);
+        let cursor = self.cursor(&start)?;
+        let prefix = &start[..=key.len()];
+        let Some((entry, stored)) = cursor.row().filter(|(entry, _)| entry.starts_with(prefix)) else {
+            return Ok(None);
+        };
+        if PastRow::parse(entry, stored)?.written > commit {
+            return Ok(None);
+        }
+        let mut run = Run::default();
+        run.push(key, Some(stored));
+        Row::new(Arc::new(run), 0, true)
+    }
+
+    /// The rows from `start` up to `end`, which lie in one space.
+    pub(crate) fn range(&self, start: &[u8], end: Vec<u8>) -> Result<Scan<'_>> {
+        Scan::new(self, start, end)
+    }
+
+    pub(crate) fn prefix(&self, prefix: &[u8]) -> Result<Scan<'_>> {
+        self.range(prefix, prefix_end(prefix))
+    }
+
+    /// Visits the rows under `prefix` that any readable commit may see: current ones, then past ones.
+    pub(crate) fn each_ever(
+        &self,
+        prefix: &[u8],
+        mut visit: impl FnMut(&[u8], &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        self.prefix(prefix)?.try_for_each(&mut visit)?;
+        self.prefix(&space::history_prefix(prefix))?.try_for_each(|entry, stored| {
+            let row = PastRow::parse(entry, stored)?;
+            visit(row.key, row.value)
+        })
+    }
+
+    /// Whether [`Reader::each_ever`] would visit anything.
+    pub(crate) fn any_ever(&self, prefix: &[u8]) -> Result<bool> {
+        Ok(self.prefix(prefix)?.row().is_some()
+            || self.prefix(&space::history_prefix(prefix))?.row().is_some())
+    }
+}
+
+pub(super) fn expired(commit: u64, horizon: u64) -> Error {
+    let message = format!("commit {commit} has been pruned; unbroken history starts at commit {horizon}");
+    Error::new(ErrorKind::Expired, message).about(ObjectKind::Commit)
+}

@@ -1,0 +1,134 @@
+//! A range of rows at one commit: current rows old enough, merged with history.
+
+use super::cursor::Cursor;
+use super::reader::Reader;
+use super::space::{self, PastRow};
+use crate::codec::prefix_end;
+use crate::error::Result;
+
+#[derive(Clone, Copy)]
+enum Position {
+    Current { stamp_len: usize },
+    Past { stamp_len: usize },
+    End,
+}
+
+/// A forward-only position in a range of rows.
+pub(crate) struct Scan<'a> {
+    current: Cursor<'a>,
+    /// History, and the commit being read, when that is not the newest.
+    past: Option<(Box<Cursor<'a>>, u64)>,
+    versioned: bool,
+    end: Vec<u8>,
+    position: Position,
+}
+
+impl<'a> Scan<'a> {
+    pub(super) fn new(reader: &'a Reader<'_>, start: &[u8], end: Vec<u8>) -> Result<Self> {
+        let versioned = space::is_versioned(start);
+        let past = match reader.past.filter(|_| versioned) {
+            Some(commit) => Some((Box::new(reader.cursor(&space::history_prefix(start))?), commit)),
+            None => None,
+        };
+        let current = reader.cursor(start)?;
+        let mut scan = Self { current, past, versioned, end, position: Position::End };
+        scan.settle()?;
+        Ok(scan)
+    }
+
+    /// The key and value here, or `None` past the end.
+    #[inline]
+    pub(crate) fn row(&self) -> Option<(&[u8], &[u8])> {
+        match self.position {
+            Position::Current { stamp_len } => {
+                self.current.row().map(|(key, stored)| (key, &stored[stamp_len..]))
+            }
+            Position::Past { stamp_len } => {
+                let (entry, stored) = self.past.as_ref()?.0.row()?;
+                Some((&entry[1..entry.len() - 8], &stored[stamp_len..]))
+            }
+            Position::End => None,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn advance(&mut self) -> Result<()> {
+        match (self.position, &mut self.past) {
+            (Position::Current { .. }, _) => self.current.advance()?,
+            (Position::Past { .. }, Some((past, _))) => past.advance()?,
+            _ => return Ok(()),
+        }
+        self.settle()
+    }
+
+    /// Moves to the first row at or above `key`. Never moves back.
+    pub(crate) fn skip_to(&mut self, key: &[u8]) -> Result<()> {
+        if self.row().is_none_or(|(here, _)| here >= key) {
+            return Ok(());
+        }
+        if key >= self.end.as_slice() {
+            self.position = Position::End;
+            return Ok(());
+        }
+        self.current.skip_to(key)?;
+        if let Some((past, _)) = &mut self.past {
+            past.skip_to(&space::history_prefix(key))?;
+        }
+        self.settle()
+    }
+
+    pub(crate) fn try_for_each(mut self, mut visit: impl FnMut(&[u8], &[u8]) -> Result<()>) -> Result<()> {
+        while let Some((key, value)) = self.row() {
+            visit(key, value)?;
+            self.advance()?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn settle(&mut self) -> Result<()> {
+        if self.past.is_some() {
+            return self.settle_in_the_past();
+        }
+        self.position = match self.current.row().filter(|(key, _)| *key < self.end.as_slice()) {
+            None => Position::End,
+            Some(_) if !self.versioned => Position::Current { stamp_len: 0 },
+            Some((_, stored)) => {
+                Position::Current { stamp_len: stored.len() - space::split_stamp(stored)?.1.len() }
+            }
+        };
+        Ok(())
+    }
+
+    /// Takes the two cursors in step, so that a short read never pays for distant history.
+    fn settle_in_the_past(&mut self) -> Result<()> {
+        let Some((past, commit)) = &mut self.past else { return Ok(()) };
+        self.position = loop {
+            let current = self.current.row().filter(|(key, _)| *key < self.end.as_slice());
+            let limit = current.map_or(self.end.as_slice(), |(key, _)| key);
+            if let Some((entry, stored)) =
+                past.row().filter(|(entry, _)| entry.first() == Some(&space::HISTORY))
+            {
+                let row = PastRow::parse(entry, stored)?;
+                if row.key < limit {
+                    let next = if row.replaced <= *commit {
+                        space::history_key(row.key, *commit + 1)
+                    } else if row.written > *commit {
+                        prefix_end(&space::history_prefix(row.key))
+                    } else {
+                        break Position::Past { stamp_len: stored.len() - row.value.len() };
+                    };
+                    past.skip_to(&next)?;
+                    continue;
+                }
+            }
+            let Some((_, stored)) = current else { break Position::End };
+            let (written, value) = space::split_stamp(stored)?;
+            if written <= *commit {
+                break Position::Current { stamp_len: stored.len() - value.len() };
+            }
+            self.current.advance()?;
+        };
+        Ok(())
+    }
+}

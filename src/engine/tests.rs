@@ -1,0 +1,258 @@
+//! The engine against a map of maps, and against a disk that fails.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicI64;
+use std::time::Duration;
+
+use redb::backends::InMemoryBackend;
+use redb::{BackendError, StorageBackend};
+
+use super::*;
+use crate::error::{Error, ErrorKind};
+
+const SETTINGS: Settings = Settings {
+    access: Access::Exclusive,
+    durable: true,
+    create: true,
+    check_on_open: true,
+    cache_bytes: 1 << 20,
+    busy_timeout: Duration::from_secs(5),
+};
+
+type State = BTreeMap<Vec<u8>, Vec<u8>>;
+
+/// Outlives its engine, and fails every write and sync once `fuse` has run down.
+#[derive(Clone, Debug)]
+struct Disk {
+    bytes: Arc<InMemoryBackend>,
+    fuse: Arc<AtomicI64>,
+    syncs: Arc<AtomicI64>,
+}
+
+impl Disk {
+    fn new() -> Self {
+        Self { bytes: Arc::default(), fuse: Arc::new(AtomicI64::new(i64::MAX)), syncs: Arc::default() }
+    }
+
+    fn open(&self) -> Arc<Engine> {
+        self.fuse.store(i64::MAX, Ordering::SeqCst);
+        let kv = Kv::on_disk(self.clone(), &SETTINGS).unwrap();
+        Engine::on(kv, None, SETTINGS, Arc::new(|| 0)).unwrap()
+    }
+
+    fn burn(&self) -> Result<(), BackendError> {
+        if self.fuse.fetch_sub(1, Ordering::SeqCst) > 0 {
+            return Ok(());
+        }
+        Err(BackendError::Io(std::io::ErrorKind::StorageFull.into()))
+    }
+}
+
+impl StorageBackend for Disk {
+    fn len(&self) -> Result<u64, BackendError> {
+        self.bytes.len()
+    }
+    fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
+        self.bytes.read(offset, out)
+    }
+    fn set_len(&self, len: u64) -> Result<(), BackendError> {
+        self.burn().and_then(|()| self.bytes.set_len(len))
+    }
+    fn sync_data(&self) -> Result<(), BackendError> {
+        self.syncs.fetch_add(1, Ordering::SeqCst);
+        std::thread::sleep(Duration::from_micros(300));
+        self.burn()
+    }
+    fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
+        self.burn().and_then(|()| self.bytes.write(offset, data))
+    }
+}
+
+fn random_key(rng: &mut fastrand::Rng) -> Vec<u8> {
+    vec![rng.u8(1..3), rng.u8(0..12), rng.u8(215..)]
+}
+
+fn assert_reads(reader: &Reader<'_>, state: &State, rng: &mut fastrand::Rng) {
+    let mut found = State::new();
+    for space in [1, 2] {
+        let visit = |key: &[u8], value: &[u8]| {
+            assert!(found.last_key_value().is_none_or(|(last, _)| last.as_slice() < key));
+            found.insert(key.to_vec(), value.to_vec());
+            Ok(())
+        };
+        reader.prefix(&[space]).unwrap().try_for_each(visit).unwrap();
+    }
+    assert!(found == *state, "a scan differs from the model");
+    let mut keys: Vec<_> = (0..20).map(|_| random_key(rng)).collect();
+    keys.sort();
+    let mut scan = reader.prefix(&[1]).unwrap();
+    for key in keys {
+        assert_eq!(reader.get(&key).unwrap().as_ref().map(Row::value), state.get(&key).map(Vec::as_slice));
+        scan.skip_to(&key).unwrap();
+        let expected = state.range(key..).next().map(|(key, _)| key.as_slice()).filter(|key| key[0] == 1);
+        assert_eq!(scan.row().map(|(key, _)| key), expected);
+    }
+}
+
+fn random_writes(txn: &mut Txn, state: &mut State, rng: &mut fastrand::Rng) -> Result<Vec<Vec<u8>>> {
+    let count = if rng.u8(..12) == 0 { 500 } else { rng.usize(1..8) };
+    let keys: Vec<_> = (0..count).map(|_| random_key(rng)).collect();
+    for key in &keys {
+        let len = if rng.u8(..) == 0 { 9000 } else { rng.usize(..400) };
+        let value = (rng.u8(..4) > 0).then(|| (0..len).map(|_| rng.u8(..16)).collect::<Vec<_>>());
+        txn.write(key, value.as_deref())?;
+        match value {
+            Some(value) => state.insert(key.clone(), value),
+            None => state.remove(key),
+        };
+    }
+    Ok(keys)
+}
+
+#[test]
+fn every_readable_commit_equals_the_model() {
+    for seed in 0..4 {
+        println!("seed {seed}");
+        let rng = &mut fastrand::Rng::with_seed(seed);
+        let disk = Disk::new();
+        let mut engine = disk.open();
+        let mut states = vec![State::new()];
+        let (mut horizon, mut labelled) = (0, None);
+        for _ in 0..120 {
+            let mut state = states[states.len() - 1].clone();
+            let abandon = rng.u8(..8) == 0;
+            let written = engine.write(|txn| {
+                let keys = random_writes(txn, &mut state, rng)?;
+                assert_reads(&txn.reader(), &state, rng);
+                if abandon { Err(Error::invalid("abandoned")) } else { Ok(keys) }
+            });
+            if let Ok(keys) = written {
+                let record = engine.reader().unwrap().commit_record(states.len() as u64).unwrap();
+                let covered = |key: &Vec<u8>| {
+                    record.changes.iter().any(|range| {
+                        (&range.first..=range.last.as_ref().unwrap_or(&range.first)).contains(&key)
+                    })
+                };
+                assert!(keys.iter().all(covered));
+                states.push(state);
+            }
+            let latest = states.len() as u64 - 1;
+            match rng.u8(..24) {
+                0 => {
+                    drop(engine);
+                    engine = disk.open();
+                }
+                1 => engine.checkpoint().unwrap(),
+                2 if labelled.is_none() => {
+                    engine.set_label("kept", Some(latest)).unwrap();
+                    labelled = Some(latest);
+                }
+                3 => {
+                    horizon = rng.u64(horizon..=latest);
+                    let mut maintenance = Maintenance::new(&engine);
+                    maintenance.advance_horizon(horizon).unwrap();
+                    maintenance.erase_pruned().unwrap();
+                    maintenance.repack().unwrap();
+                    assert!(maintenance.shrink(Duration::ZERO).unwrap());
+                }
+                _ => {}
+            }
+            for commit in [latest, rng.u64(..=latest), labelled.unwrap_or(horizon)] {
+                match engine.view_at(commit) {
+                    Ok(view) => assert_reads(&view.reader().unwrap(), &states[commit as usize], rng),
+                    Err(error) => {
+                        assert_eq!(error.kind(), ErrorKind::Expired);
+                        assert!(commit < horizon && Some(commit) != labelled);
+                    }
+                }
+            }
+        }
+        engine.reader().unwrap().verify().unwrap();
+    }
+}
+
+fn counter(reader: &Reader<'_>) -> u8 {
+    reader.get(&[1]).unwrap().map_or(0, |row| row.value()[0])
+}
+
+fn increment(engine: &Arc<Engine>) -> Result<()> {
+    engine.write(|txn| {
+        let next = counter(&txn.reader()) + 1;
+        txn.write(&[1], Some(&[next]))
+    })
+}
+
+#[test]
+fn concurrent_commits_share_syncs_and_lose_nothing() {
+    let disk = Disk::new();
+    let engine = disk.open();
+    let before = disk.syncs.load(Ordering::SeqCst);
+    std::thread::scope(|scope| {
+        for _ in 0..10 {
+            scope.spawn(|| (0..20).for_each(|_| increment(&engine).unwrap()));
+        }
+    });
+    assert!(disk.syncs.load(Ordering::SeqCst) - before < 200);
+    for commit in 0..=200 {
+        assert_eq!(counter(&engine.view_at(commit).unwrap().reader().unwrap()), commit as u8);
+    }
+}
+
+#[test]
+fn a_failing_disk_loses_nothing_acknowledged() {
+    for fuse in 0..60 {
+        let disk = Disk::new();
+        let engine = disk.open();
+        disk.fuse.store(fuse, Ordering::SeqCst);
+        let outcomes = Mutex::new(Vec::new());
+        std::thread::scope(|scope| {
+            for _ in 0..4 {
+                scope.spawn(|| {
+                    for _ in 0..20 {
+                        let outcome = increment(&engine).map_err(|error| error.kind());
+                        outcomes.lock().push(outcome);
+                    }
+                });
+            }
+        });
+        drop(engine);
+        let count = |wanted| outcomes.lock().iter().filter(|outcome| **outcome == wanted).count() as u8;
+        let (acknowledged, unknown) = (count(Ok(())), count(Err(ErrorKind::OutcomeUnknown)));
+        assert!(acknowledged < 80, "the disk never failed");
+        let engine = disk.open();
+        let reader = engine.reader().unwrap();
+        reader.verify().unwrap();
+        assert!((acknowledged..=acknowledged + unknown).contains(&counter(&reader)), "fuse {fuse}");
+    }
+}
+
+#[test]
+fn plain_rows_take_no_commit_and_leave_no_history() {
+    let engine = Disk::new().open();
+    for secret in [b"old", b"new"] {
+        engine.write(|txn| txn.write(&[space::FIRST_PLAIN, 1], Some(secret))).unwrap();
+    }
+    let reader = engine.reader().unwrap();
+    assert_eq!(reader.head().commit, 0);
+    assert_eq!(reader.get(&[space::FIRST_PLAIN, 1]).unwrap().unwrap().value(), b"new");
+    assert!(reader.prefix(&[space::HISTORY]).unwrap().row().is_none());
+}
+
+#[test]
+fn a_blob_used_during_a_collection_survives_it() {
+    let engine = Disk::new().open();
+    let intern = |content: &[u8]| {
+        let id = blob_id(blake3::hash(content).as_bytes());
+        engine.write(|txn| txn.intern(&id, || Ok(content.to_vec()))).unwrap();
+        id
+    };
+    let (reused, garbage) = (intern(b"reused"), intern(b"garbage"));
+    let collected = Maintenance::new(&engine).collect_blobs(|_| {
+        intern(b"reused");
+        Ok(std::collections::HashSet::new())
+    });
+    assert_eq!(collected.unwrap(), 1);
+    let reader = engine.reader().unwrap();
+    assert_eq!(reader.blob(&reused, |content| Ok(content.to_vec())).unwrap(), b"reused");
+    assert!(reader.blob(&garbage, |_| Ok(())).is_err());
+}

@@ -1,0 +1,244 @@
+//! An open transaction: buffered writes over the state that it began on.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::Engine;
+use super::chunks;
+use super::journal::{Head, Snapshot};
+use super::kv;
+use super::log::{self, KeyRange};
+use super::reader::{Reader, Row};
+use super::run::{Run, Stack};
+use super::space;
+use crate::codec::put_varint;
+use crate::error::{Error, ErrorKind, Result};
+
+/// A transaction with more buffered than this writes it to the file, uncommitted.
+const SPILL_WEIGHT: usize = if cfg!(test) { 64 << 10 } else { 16 << 20 };
+/// The most that one [`Batch`] may hold.
+const MAX_BATCH_WEIGHT: usize = 256 << 20;
+
+/// Writes in any order, to be [applied](Txn::apply) together. Of equal keys the last one counts.
+pub(crate) struct Batch {
+    rows: Run,
+    commit: u64,
+    stamped: Vec<u8>,
+}
+
+impl Batch {
+    pub(crate) fn weight(&self) -> usize {
+        self.rows.weight()
+    }
+
+    /// Writes a key whose present row is `old`. `None` for `value` deletes it.
+    pub(crate) fn write(&mut self, key: &[u8], old: Option<&Row>, value: Option<&[u8]>) {
+        if !space::is_versioned(key) {
+            return self.rows.push(key, value);
+        }
+        if let Some(old) = old.filter(|old| old.written() != self.commit) {
+            self.rows.push(&space::history_key(key, self.commit), Some(old.stored()));
+        }
+        self.stamped.clear();
+        put_varint(&mut self.stamped, self.commit);
+        self.stamped.extend_from_slice(value.unwrap_or_default());
+        self.rows.push(key, value.map(|_| self.stamped.as_slice()));
+    }
+
+    /// Removes a row and leaves no history of it.
+    pub(super) fn erase(&mut self, key: &[u8]) {
+        self.rows.push(key, None);
+    }
+}
+
+/// A state that a transaction can go back to.
+pub(crate) struct Savepoint {
+    own: Stack,
+    head: Head,
+    is_commit: bool,
+    subjects: usize,
+    spills: usize,
+}
+
+pub(crate) struct Txn {
+    engine: Arc<Engine>,
+    pub(super) base: Base,
+    own: Stack,
+    pub(super) spill: Option<kv::Writer>,
+    spills: usize,
+    /// The counters as this transaction will leave them, but for `commit` and `time`.
+    pub(super) head: Head,
+    time: i64,
+    /// Whether it changed a versioned row, and so takes a commit number.
+    is_commit: bool,
+    is_broken: bool,
+    changes: Vec<KeyRange>,
+    subjects: Vec<u64>,
+    pub(crate) author: Option<String>,
+    pub(crate) message: Option<String>,
+}
+
+/// What a transaction began on.
+pub(super) struct Base {
+    pub(super) durable: Arc<Snapshot>,
+    pub(super) unsynced: Vec<Arc<Run>>,
+    pub(super) head: Head,
+    /// How many group commits had failed by then.
+    pub(super) failures: u64,
+}
+
+impl Txn {
+    pub(super) fn new(engine: Arc<Engine>, base: Base) -> Self {
+        Self {
+            head: base.head,
+            time: (engine.clock)().max(base.head.time),
+            engine,
+            base,
+            own: Stack::default(),
+            spill: None,
+            spills: 0,
+            is_commit: false,
+            is_broken: false,
+            changes: Vec::new(),
+            subjects: Vec::new(),
+            author: None,
+            message: None,
+        }
+    }
+
+    /// The number that this transaction's commit will have.
+    pub(crate) fn commit(&self) -> u64 {
+        self.base.head.commit + 1
+    }
+
+    /// The time of that commit, in microseconds since the epoch.
+    pub(crate) fn time(&self) -> i64 {
+        self.time
+    }
+
+    pub(crate) fn reader(&self) -> Reader<'_> {
+        Reader {
+            overlays: [&self.base.unsynced, self.own.runs()],
+            spill: self.spill.as_ref(),
+            ..Reader::latest(Arc::clone(&self.base.durable), &self.engine.cache)
+        }
+    }
+
+    /// An id that no committed object has had.
+    pub(crate) fn new_id(&mut self) -> u64 {
+        self.head.last_id += 1;
+        self.head.last_id
+    }
+
+    /// Files the commit under an object's id.
+    pub(crate) fn touch(&mut self, subject: u64) {
+        if !self.subjects.iter().rev().take(2).any(|recent| *recent == subject) {
+            self.subjects.push(subject);
+        }
+    }
+
+    pub(crate) fn batch(&self) -> Batch {
+        Batch { rows: Run::default(), commit: self.commit(), stamped: Vec::new() }
+    }
+
+    pub(crate) fn apply(&mut self, batch: Batch) -> Result<()> {
+        if batch.weight() > MAX_BATCH_WEIGHT {
+            return Err(Error::invalid("the object is too large: a stored one may take 128 MiB"));
+        }
+        let rows = batch.rows.sorted();
+        self.is_commit |= !rows.is_empty() && space::is_versioned(rows.key(0));
+        self.push(rows)
+    }
+
+    /// Applies a batch of erased rows, which no readable commit can see. It takes no commit number.
+    pub(super) fn apply_erasures(&mut self, batch: Batch) -> Result<()> {
+        self.push(batch.rows.sorted())
+    }
+
+    fn push(&mut self, rows: Run) -> Result<()> {
+        self.own.push(Arc::new(rows));
+        if self.own.weight() > SPILL_WEIGHT {
+            self.spill()?;
+        }
+        Ok(())
+    }
+
+    /// Sets or, with `None`, deletes one key.
+    pub(crate) fn write(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<()> {
+        let old = if space::is_versioned(key) { self.reader().get(key)? } else { None };
+        let mut batch = self.batch();
+        batch.write(key, old.as_ref(), value);
+        self.apply(batch)
+    }
+
+    /// Moves everything buffered, here and in the journal, into the chunks of a redb transaction.
+    pub(super) fn spill(&mut self) -> Result<()> {
+        let was_broken = std::mem::replace(&mut self.is_broken, true);
+        self.spills += 1;
+        let writer = match self.spill.take() {
+            Some(writer) => writer,
+            None => {
+                self.base.durable = self.engine.await_sync(self.base.failures)?;
+                self.base.unsynced.clear();
+                let writer = self.engine.kv.write()?;
+                let journal = self.base.durable.memtable.stack.clone().flattened();
+                chunks::fold(&writer, &self.engine.cache, &journal)?;
+                writer
+            }
+        };
+        let rows = self.take_rows();
+        chunks::fold(self.spill.insert(writer), &self.engine.cache, &rows)?;
+        self.is_broken = was_broken;
+        Ok(())
+    }
+
+    fn take_rows(&mut self) -> Arc<Run> {
+        let rows = std::mem::take(&mut self.own).flattened();
+        self.changes.extend(log::changed_ranges(&rows));
+        rows
+    }
+
+    pub(crate) fn savepoint(&self) -> Savepoint {
+        Savepoint {
+            own: self.own.clone(),
+            head: self.head,
+            is_commit: self.is_commit,
+            subjects: self.subjects.len(),
+            spills: self.spills,
+        }
+    }
+
+    /// Undoes the writes since `savepoint`. Spilled ones cannot be undone, so then the commit fails.
+    pub(crate) fn roll_back(&mut self, savepoint: Savepoint) {
+        if savepoint.spills != self.spills {
+            self.is_broken = true;
+            return;
+        }
+        self.own = savepoint.own;
+        self.head = savepoint.head;
+        self.is_commit = savepoint.is_commit;
+        self.subjects.truncate(savepoint.subjects);
+    }
+
+    /// Adds the commit's record, and returns the rows that are still buffered.
+    pub(super) fn seal(&mut self) -> Result<Arc<Run>> {
+        if self.is_broken {
+            let message = "a bulk write in this transaction failed part way, so nothing was stored";
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        }
+        let mut stack = Stack::default();
+        stack.push(self.take_rows());
+        if self.is_commit {
+            (self.head.commit, self.head.time) = (self.commit(), self.time);
+            let record = log::CommitRecord {
+                time: self.time,
+                author: self.author.take(),
+                message: self.message.take(),
+                changes: std::mem::take(&mut self.changes),
+            };
+            let subjects: BTreeSet<u64> = self.subjects.drain(..).collect();
+            stack.push(Arc::new(log::rows_of(self.head.commit, &record, &subjects)?));
+        }
+        Ok(stack.flattened())
+    }
+}

@@ -1,0 +1,265 @@
+//! Taking turns to write, and committing in groups.
+//!
+//! Transactions run one at a time, each in its caller's thread, which makes them serializable. A
+//! finished one joins a queue and gives up its turn, so the next runs while the disk syncs. The
+//! first waiter leads: it writes all that is queued with one sync, then hands the lead on.
+
+use std::sync::Arc;
+use std::thread::{self, ThreadId};
+
+use crossbeam::channel::{Sender, bounded};
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use super::journal::{Head, Memtable, Snapshot};
+use super::kv::{self, Access};
+use super::run::{Run, Stack};
+use super::txn::{Base, Txn};
+use super::{Engine, chunks};
+use crate::error::{Error, ErrorKind, Result};
+
+#[derive(Default)]
+pub(super) struct Writers {
+    turn: Mutex<()>,
+    queue: Mutex<Queue>,
+    synced: Condvar,
+}
+
+#[derive(Default)]
+struct Queue {
+    /// The thread whose turn it is.
+    running: Option<ThreadId>,
+    /// Present from the first turn until the queue is idle. So long, this process holds the gate.
+    durable: Option<Arc<Snapshot>>,
+    /// The rows of the group being synced, then of those waiting.
+    unsynced: Vec<Arc<Run>>,
+    /// The counters after all of them.
+    head: Head,
+    waiting: Vec<Sender<Reply>>,
+    has_leader: bool,
+    failures: u64,
+}
+
+enum Reply {
+    Done(Result<()>),
+    Lead,
+}
+
+fn lost_footing() -> Error {
+    Error::new(ErrorKind::Io, "nothing was stored, because a commit that this transaction followed failed")
+}
+
+/// The right to run a transaction.
+pub(crate) struct Turn<'a> {
+    engine: &'a Engine,
+    _guard: MutexGuard<'a, ()>,
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        let mut queue = self.engine.writers.queue.lock();
+        queue.running = None;
+        self.engine.rest_if_idle(&mut queue);
+    }
+}
+
+impl Engine {
+    /// Waits for this thread's turn among all the writers of the store, in any process.
+    pub(super) fn take_turn(&self) -> Result<(Turn<'_>, Base)> {
+        if self.settings.access == Access::ReadOnly {
+            return Err(kv::read_only());
+        }
+        let this_thread = Some(thread::current().id());
+        if self.writers.queue.lock().running == this_thread {
+            return Err(Error::invalid("a write cannot start inside another; use the open transaction"));
+        }
+        let turn = Turn { engine: self, _guard: self.writers.turn.lock() };
+        let mut queue = self.writers.queue.lock();
+        if queue.durable.is_some() && self.gate.as_ref().is_some_and(kv::Gate::is_wanted) {
+            self.writers.synced.wait_while(&mut queue, |queue| queue.has_leader);
+        }
+        queue.running = this_thread;
+        let durable = match &queue.durable {
+            Some(durable) => Arc::clone(durable),
+            None => {
+                let durable = MutexGuard::unlocked(&mut queue, || self.enter_gate())?;
+                queue.head = durable.memtable.head;
+                Arc::clone(queue.durable.insert(durable))
+            }
+        };
+        let base =
+            Base { durable, unsynced: queue.unsynced.clone(), head: queue.head, failures: queue.failures };
+        drop(queue);
+        Ok((turn, base))
+    }
+
+    pub(crate) fn begin(self: &Arc<Self>) -> Result<(Turn<'_>, Txn)> {
+        let (turn, base) = self.take_turn()?;
+        Ok((turn, Txn::new(Arc::clone(self), base)))
+    }
+
+    /// Runs and commits a transaction.
+    pub(crate) fn write<T>(self: &Arc<Self>, change: impl FnOnce(&mut Txn) -> Result<T>) -> Result<T> {
+        let (turn, mut txn) = self.begin()?;
+        match change(&mut txn) {
+            Ok(value) => turn.commit(txn).map(|_| value),
+            Err(error) => turn.abandon(txn).and(Err(error)),
+        }
+    }
+
+    fn enter_gate(&self) -> Result<Arc<Snapshot>> {
+        let Some(gate) = &self.gate else { return self.snapshot() };
+        gate.enter()?;
+        self.snapshot().inspect_err(|_| gate.leave())
+    }
+
+    fn rest_if_idle(&self, queue: &mut Queue) {
+        if queue.running.is_none()
+            && !queue.has_leader
+            && queue.durable.take().is_some()
+            && let Some(gate) = &self.gate
+        {
+            gate.leave();
+        }
+    }
+
+    /// Waits, during a turn, until all that was queued before it is durable.
+    pub(super) fn await_sync(&self, failures: u64) -> Result<Arc<Snapshot>> {
+        let mut queue = self.writers.queue.lock();
+        self.writers.synced.wait_while(&mut queue, |queue| queue.has_leader);
+        queue.durable.clone().filter(|_| queue.failures == failures).ok_or_else(lost_footing)
+    }
+
+    /// Commits `writer`, and shows readers the state that `memtable` describes.
+    fn publish(&self, writer: kv::Writer, memtable: Memtable) -> Result<Arc<Snapshot>> {
+        writer.commit(self.settings.durable || memtable.is_checkpointed())?;
+        let pages = self.kv.read().map_err(|error| error.with_kind(ErrorKind::OutcomeUnknown))?;
+        let snapshot = Arc::new(Snapshot { pages, memtable: Arc::new(memtable) });
+        self.announce(&snapshot);
+        Ok(snapshot)
+    }
+
+    fn write_group(&self, durable: Arc<Snapshot>, group: Vec<Arc<Run>>, head: Head) -> Result<Arc<Snapshot>> {
+        let mut rows = Stack::default();
+        group.into_iter().for_each(|run| rows.push(run));
+        if rows.is_empty() && head == durable.memtable.head {
+            return Ok(durable);
+        }
+        let writer = self.kv.write()?;
+        let memtable = durable.memtable.append(&writer, &self.cache, rows.flattened(), head)?;
+        self.publish(writer, memtable)
+    }
+
+    /// Syncs everything queued and answers its callers, the leader among them.
+    fn lead(&self) {
+        let mut queue = self.writers.queue.lock();
+        let members = std::mem::take(&mut queue.waiting);
+        let (durable, group, head) = (queue.durable.clone(), queue.unsynced.clone(), queue.head);
+        let written = MutexGuard::unlocked(&mut queue, || {
+            self.write_group(durable.ok_or_else(lost_footing)?, group, head)
+        });
+        let mut replies = Vec::new();
+        let outcome = match written {
+            Ok(snapshot) => {
+                queue.durable = Some(snapshot);
+                queue.unsynced.drain(..members.len());
+                Ok(())
+            }
+            Err(error) => {
+                queue.failures += 1;
+                queue.unsynced.clear();
+                queue.head = queue.durable.as_ref().map_or(head, |durable| durable.memtable.head);
+                replies.extend(queue.waiting.drain(..).map(|to| (to, Reply::Done(Err(lost_footing())))));
+                Err(error)
+            }
+        };
+        match queue.waiting.first() {
+            Some(next) => replies.push((next.clone(), Reply::Lead)),
+            None => {
+                queue.has_leader = false;
+                self.rest_if_idle(&mut queue);
+                self.writers.synced.notify_all();
+            }
+        }
+        drop(queue);
+        replies.extend(members.into_iter().map(|to| (to, Reply::Done(outcome.clone()))));
+        for (to, reply) in replies {
+            // Every member waits for its reply, so the channel is open and has room.
+            let _ = to.send(reply);
+        }
+    }
+
+    /// Gives the file's free pages back. Returns false if a reader was in the way.
+    pub(super) fn shrink_in_turn(&self, _: &Turn<'_>, base: Base) -> Result<bool> {
+        let failures = base.failures;
+        drop(base);
+        drop(self.await_sync(failures)?);
+        // redb will not move pages that any snapshot can see, so ours are put away meanwhile.
+        self.writers.queue.lock().durable = None;
+        self.published.store(None);
+        let shrunk = self.kv.shrink();
+        let snapshot = self.snapshot().inspect_err(|_| self.gate.iter().for_each(kv::Gate::leave))?;
+        self.announce(&snapshot);
+        self.writers.queue.lock().durable = Some(snapshot);
+        shrunk
+    }
+}
+
+impl Turn<'_> {
+    /// Makes the transaction durable, and returns the counters after it.
+    pub(crate) fn commit(self, mut txn: Txn) -> Result<Head> {
+        let rows = txn.seal()?;
+        let (head, failures) = (txn.head, txn.base.failures);
+        if let Some(writer) = txn.spill.take() {
+            chunks::fold(&writer, &self.engine.cache, &rows)?;
+            return self.commit_alone(writer, &txn.base.durable.memtable, head);
+        }
+        let changed = !rows.is_empty() || head != txn.base.head;
+        drop(txn);
+        self.enqueue(changed.then_some((rows, head)), failures)?;
+        Ok(head)
+    }
+
+    /// Drops the transaction. What it read is durable by the time this returns, as its caller may act on it.
+    pub(crate) fn abandon(self, txn: Txn) -> Result<()> {
+        let failures = txn.base.failures;
+        drop(txn);
+        self.enqueue(None, failures)
+    }
+
+    /// Commits a redb transaction into whose chunks all of `journal` has been folded.
+    pub(super) fn commit_alone(self, writer: kv::Writer, journal: &Memtable, head: Head) -> Result<Head> {
+        let memtable = journal.checkpoint(&writer, head)?;
+        let snapshot = self.engine.publish(writer, memtable)?;
+        let mut queue = self.engine.writers.queue.lock();
+        (queue.durable, queue.head) = (Some(snapshot), head);
+        drop(queue);
+        Ok(head)
+    }
+
+    fn enqueue(self, change: Option<(Arc<Run>, Head)>, failures: u64) -> Result<()> {
+        let engine = self.engine;
+        let mut queue = engine.writers.queue.lock();
+        let stale = queue.failures != failures;
+        if stale || (change.is_none() && queue.unsynced.is_empty()) {
+            drop(queue);
+            return if stale { Err(lost_footing()) } else { Ok(()) };
+        }
+        let (rows, head) = change.unwrap_or_else(|| (Arc::default(), queue.head));
+        let (sender, replies) = bounded(1);
+        queue.unsynced.push(rows);
+        queue.head = head;
+        queue.waiting.push(sender);
+        let leads = !std::mem::replace(&mut queue.has_leader, true);
+        drop(queue);
+        drop(self);
+        if leads {
+            engine.lead();
+        }
+        loop {
+            match replies.recv().map_err(|_| lost_footing())? {
+                Reply::Done(outcome) => return outcome,
+                Reply::Lead => engine.lead(),
+            }
+        }
+    }
+}

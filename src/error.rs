@@ -1,0 +1,166 @@
+//! The one error type of the library.
+
+use std::fmt;
+use std::sync::Arc;
+
+/// The result of any fallible call in this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, and so what the caller should do next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The named object does not exist. [`Error::object`] says which kind.
+    NotFound,
+    /// An object of that name exists. Update it, or choose another name.
+    AlreadyExists,
+    /// The request breaks a rule. Correct it; trying again will not help.
+    InvalidInput,
+    /// Someone else changed the table first. Read it again and retry.
+    Conflict,
+    /// The commit was pruned. Read a later one.
+    Expired,
+    /// Another process holds the store. Nothing was written; retry later.
+    Busy,
+    /// The store was opened read-only.
+    ReadOnly,
+    /// There is no file at the store's path.
+    StoreMissing,
+    /// The file is not a store. It was left untouched.
+    NotAStore,
+    /// A newer release wrote the file. It was left untouched; upgrade.
+    TooNew,
+    /// The file fails its checks. Restore it from a copy.
+    Damaged,
+    /// Reading or writing failed, and nothing was stored.
+    Io,
+    /// The disk failed during a commit. Reopen the store and look before retrying.
+    OutcomeUnknown,
+}
+
+/// The kind of object that an error is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ObjectKind {
+    /// A database.
+    Database,
+    /// A table.
+    Table,
+    /// One version of a table.
+    TableVersion,
+    /// A partition.
+    Partition,
+    /// A commit, or the label of one.
+    Commit,
+}
+
+/// A failure: a [kind](Error::kind) for programs and a message for people.
+#[derive(Clone)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    object: Option<ObjectKind>,
+    position: Option<usize>,
+    io: Option<Arc<std::io::Error>>,
+}
+
+impl Error {
+    /// Makes an error, for instance to abandon a transaction from inside its closure.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Box::new(Details { kind, message: message.into(), object: None, position: None, io: None }))
+    }
+
+    /// The class of the failure.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The kind of object that was missing, duplicated or contended.
+    pub fn object(&self) -> Option<ObjectKind> {
+        self.0.object
+    }
+
+    /// For a bad filter, the byte offset of the fault in its text.
+    pub fn position(&self) -> Option<usize> {
+        self.0.position
+    }
+
+    /// The operating system's error behind this one. Its text is already in the message.
+    pub fn io_error(&self) -> Option<&std::io::Error> {
+        self.0.io.as_deref()
+    }
+
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidInput, message)
+    }
+
+    #[cold]
+    pub(crate) fn damaged(what: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Damaged, format!("the store is damaged ({what}); restore it from a copy"))
+    }
+
+    pub(crate) fn io(action: impl fmt::Display, cause: std::io::Error) -> Self {
+        let mut error = Self::new(ErrorKind::Io, format!("cannot {action}: {cause}"));
+        error.0.io = Some(Arc::new(cause));
+        error
+    }
+
+    pub(crate) fn not_found(object: ObjectKind, message: String) -> Self {
+        Self::new(ErrorKind::NotFound, message).about(object)
+    }
+
+    pub(crate) fn exists(object: ObjectKind, message: String) -> Self {
+        Self::new(ErrorKind::AlreadyExists, message).about(object)
+    }
+
+    pub(crate) fn about(mut self, object: ObjectKind) -> Self {
+        self.0.object = Some(object);
+        self
+    }
+
+    pub(crate) fn at(mut self, position: usize) -> Self {
+        self.0.position = Some(position);
+        self
+    }
+
+    pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
+        self.0.kind = kind;
+        self
+    }
+
+    /// Puts the place of the fault in front of the message.
+    pub(crate) fn within(mut self, place: impl fmt::Display) -> Self {
+        self.0.message = format!("{place}: {}", self.0.message);
+        self
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {}", self.0.kind, self.0.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Users' text inside a message: quoted, free of control characters, and short.
+pub(crate) struct Quoted<'a>(pub(crate) &'a str);
+
+impl fmt::Display for Quoted<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SHOWN: usize = 120;
+        match self.0.char_indices().nth(SHOWN) {
+            Some((cut, _)) => write!(f, "{:?}...", &self.0[..cut]),
+            None => write!(f, "{:?}", self.0),
+        }
+    }
+}

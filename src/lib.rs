@@ -1,0 +1,46 @@
+//! An embedded, crash-safe, versioned store for AWS Glue Data Catalog metadata.
+//!
+//! A [`Store`] is one file. It holds a [`Catalog`] for each account and region. A [`Transaction`]
+//! changes any number of objects as one numbered commit, and a [`View`] reads any commit.
+//!
+//! ```
+//! use gluestore::Store;
+//! use gluestore::model::{Column, Database, Partition, Table};
+//!
+//! let catalog = Store::in_memory()?.catalog();
+//! let commit = catalog.write(|tx| {
+//!     tx.create_database(Database::new("lake"))?;
+//!     tx.create_table("lake", Table::new("events").partition_keys([Column::new("dt", "date")]))?;
+//!     tx.add_partitions("lake", "events", ["2026-07-31", "2026-08-01"].map(|dt| Partition::new([dt])))
+//! })?;
+//!
+//! for partition in catalog.view()?.partitions("lake", "events").filter("dt >= '2026-08-01'")? {
+//!     assert_eq!(partition?.values, ["2026-08-01"]);
+//! }
+//! assert!(catalog.view_at(commit.number() - 1)?.table("lake", "events").is_err());
+//! # Ok::<(), gluestore::Error>(())
+//! ```
+
+#![warn(missing_docs, clippy::unwrap_used, clippy::expect_used, clippy::print_stdout, clippy::print_stderr)]
+#![cfg_attr(test, allow(clippy::unwrap_used, clippy::print_stdout))]
+
+mod catalog;
+mod clock;
+mod codec;
+mod engine;
+mod error;
+mod filter;
+pub mod interchange;
+pub mod model;
+mod options;
+mod store;
+
+pub use crate::catalog::{
+    Catalog, CommitInfo, Committed, CompactOptions, CompactReport, Counts, Explanation, Fingerprint,
+    KeepHistory, Listing, PartitionIter, Partitions, Rejected, Revision, StorageStats, Transaction,
+    UpdateOptions, View,
+};
+pub use crate::clock::Clock;
+pub use crate::error::{Error, ErrorKind, ObjectKind, Result};
+pub use crate::options::OpenOptions;
+pub use crate::store::Store;

@@ -1,0 +1,44 @@
+//! Glue's objects as plain Rust types.
+//!
+//! Fields are public, and each has a setter of the same name. `None` is a member that is absent,
+//! which Glue tells apart from one that is empty. Every type reads and writes Glue's JSON through
+//! serde, and keeps members that it has no field for in [`Extra`].
+//!
+//! ```
+//! use gluestore::model::{Column, StorageDescriptor, Table};
+//!
+//! let events = Table::new("events")
+//!     .partition_keys([Column::new("dt", "date")])
+//!     .storage_descriptor(StorageDescriptor::default().columns([Column::new("id", "bigint")]));
+//! assert_eq!(events.columns()[0].name, "id");
+//! ```
+
+mod database;
+mod descriptor;
+pub(crate) mod name;
+mod parameters;
+mod partition;
+pub(crate) mod shape;
+mod shared;
+mod table;
+mod text;
+mod time;
+pub(crate) mod value;
+
+pub use self::database::{
+    DataLakePrincipal, Database, DatabaseIdentifier, FederatedDatabase, PrincipalPermissions,
+};
+pub use self::descriptor::{
+    Column, Columns, SchemaId, SchemaReference, SerdeInfo, SkewedInfo, SortColumn, StorageDescriptor,
+    StorageFormat,
+};
+pub use self::parameters::Parameters;
+pub use self::partition::Partition;
+pub use self::shape::Extra;
+pub use self::shared::Shared;
+pub use self::table::{
+    ErrorDetail, FederatedTable, StatusDetails, Table, TableIdentifier, TableStatus, VersionId,
+    ViewDefinition, ViewRepresentation, ViewValidation,
+};
+pub use self::text::Text;
+pub use self::time::Timestamp;

@@ -1,0 +1,38 @@
+//! The rules for names.
+
+use std::borrow::Cow;
+
+use super::Text;
+use crate::error::{Error, Quoted, Result};
+
+const MAX_NAME_CHARS: usize = 255;
+
+/// A database or table name as it is stored and looked up.
+pub(crate) fn folded(name: &str) -> Cow<'_, str> {
+    if name.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase()) {
+        Cow::Borrowed(name)
+    } else {
+        Cow::Owned(name.to_lowercase())
+    }
+}
+
+pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
+    if name.is_empty() {
+        return Err(Error::invalid(format!("a {what} needs a name")));
+    }
+    let fault = if name.chars().nth(MAX_NAME_CHARS).is_some() {
+        "is longer than 255 characters"
+    } else if name.bytes().any(|byte| byte < b' ' && byte != b'\t') {
+        "holds a line break or another control character"
+    } else {
+        return Ok(());
+    };
+    Err(Error::invalid(format!("the {what} name {} {fault}", Quoted(name))))
+}
+
+/// Folds and checks the name of a new object.
+pub(crate) fn stored_name(what: &str, name: &str) -> Result<Text> {
+    let name = folded(name);
+    check_name(what, &name)?;
+    Ok(name.as_ref().into())
+}

@@ -1,0 +1,233 @@
+//! What all of Glue's shapes have in common: setters, lenient JSON, and room for unknown members.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::marker::PhantomData;
+
+use serde::de::{DeserializeSeed, Deserializer, MapAccess, Visitor};
+use serde::ser::{Serialize, SerializeMap, Serializer};
+use serde_json::Value;
+
+/// Members of an object that this release has no field for. They are stored and given back.
+#[derive(Clone, Default, PartialEq)]
+#[expect(clippy::box_collection, reason = "nearly always empty, and then one word wide")]
+pub struct Extra(Option<Box<BTreeMap<String, Value>>>);
+
+impl Extra {
+    /// The member called `name`, in the spelling that it came with.
+    pub fn get(&self, name: &str) -> Option<&Value> {
+        self.0.as_ref()?.get(name)
+    }
+
+    /// Sets a member. `null` removes it.
+    pub fn insert(&mut self, name: impl Into<String>, mut value: Value) {
+        let members = self.0.get_or_insert_default();
+        if value.is_null() {
+            members.remove(&name.into());
+        } else {
+            value.sort_all_objects();
+            members.insert(name.into(), value);
+        }
+        self.0.take_if(|members| members.is_empty());
+    }
+
+    /// The members in name order.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Value)> {
+        self.0.iter().flat_map(|members| members.iter()).map(|(name, value)| (name.as_str(), value))
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+}
+
+impl fmt::Debug for Extra {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.iter()).finish()
+    }
+}
+
+/// Whether `found` is the member name `name` in any of PascalCase, camelCase and snake_case.
+pub(crate) fn is_member(found: &str, name: &str) -> bool {
+    let letters = found.bytes().filter(|byte| *byte != b'_').map(|byte| byte.to_ascii_lowercase());
+    found == name || letters.eq(name.bytes().map(|byte| byte.to_ascii_lowercase()))
+}
+
+/// A JSON object with named members.
+pub(crate) trait Shape: Default {
+    const NAME: &'static str;
+
+    /// Reads the value that follows `member` in `map`.
+    fn read_member<'de, A: MapAccess<'de>>(&mut self, member: Member, map: &mut A) -> Result<(), A::Error>;
+    fn write_members<M: SerializeMap>(&self, map: &mut M) -> Result<(), M::Error>;
+    fn names() -> impl Iterator<Item = &'static str> + Clone;
+}
+
+pub(crate) enum Member {
+    Known(&'static str),
+    Unknown(String),
+}
+
+struct MemberOf<T>(PhantomData<T>);
+
+impl<'de, T: Shape> DeserializeSeed<'de> for MemberOf<T> {
+    type Value = Member;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Member, D::Error> {
+        deserializer.deserialize_str(self)
+    }
+}
+
+impl<T: Shape> Visitor<'_> for MemberOf<T> {
+    type Value = Member;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a member name")
+    }
+
+    fn visit_str<E>(self, found: &str) -> Result<Member, E> {
+        let known =
+            T::names().find(|name| found == *name).or_else(|| T::names().find(|name| is_member(found, name)));
+        Ok(known.map_or_else(|| Member::Unknown(found.to_owned()), Member::Known))
+    }
+}
+
+struct ShapeVisitor<T>(PhantomData<T>);
+
+impl<'de, T: Shape> Visitor<'de> for ShapeVisitor<T> {
+    type Value = T;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "a {} object", T::NAME)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<T, A::Error> {
+        let mut shape = T::default();
+        while let Some(member) = map.next_key_seed(MemberOf::<T>(PhantomData))? {
+            shape.read_member(member, &mut map)?;
+        }
+        Ok(shape)
+    }
+}
+
+pub(crate) fn deserialize<'de, T: Shape, D: Deserializer<'de>>(deserializer: D) -> Result<T, D::Error> {
+    deserializer.deserialize_map(ShapeVisitor(PhantomData))
+}
+
+pub(crate) fn serialize<S: Serializer>(shape: &impl Shape, serializer: S) -> Result<S::Ok, S::Error> {
+    let mut map = serializer.serialize_map(None)?;
+    shape.write_members(&mut map)?;
+    map.end()
+}
+
+pub(crate) fn write_present<M: SerializeMap>(
+    map: &mut M,
+    name: &'static str,
+    value: Option<&impl Serialize>,
+) -> Result<(), M::Error> {
+    value.map_or(Ok(()), |value| map.serialize_entry(name, value))
+}
+
+/// The parts of a member's code that depend on whether it is required, optional or an optional list.
+macro_rules! member {
+    (type req $ty:ty) => { $ty };
+    (type opt $ty:ty) => { Option<$ty> };
+    (type list $ty:ty) => { Option<Vec<$ty>> };
+    (present req $value:expr) => { Some(&$value) };
+    (present $kind:ident $value:expr) => { $value.as_ref() };
+    (read req $map:ident) => { $map.next_value::<Option<_>>()?.unwrap_or_default() };
+    (read $kind:ident $map:ident) => { $map.next_value()? };
+    (setter list $field:ident $ty:ty, $json:literal) => {
+        #[doc = concat!("Sets `", $json, "`.")]
+        #[must_use]
+        pub fn $field(mut self, items: impl IntoIterator<Item: Into<$ty>>) -> Self {
+            self.$field = Some(items.into_iter().map(Into::into).collect());
+            self
+        }
+    };
+    (setter $kind:ident $field:ident $ty:ty, $json:literal) => {
+        #[doc = concat!("Sets `", $json, "`.")]
+        #[must_use]
+        pub fn $field(mut self, value: impl Into<$ty>) -> Self {
+            self.$field = Into::<$ty>::into(value).into();
+            self
+        }
+    };
+}
+
+/// Implements serde for a [`Shape`].
+macro_rules! shape_serde {
+    ($name:ident) => {
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                $crate::model::shape::serialize(self, serializer)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                $crate::model::shape::deserialize(deserializer)
+            }
+        }
+    };
+}
+
+/// Declares Glue shapes: public fields, a setter for each, and Glue's JSON.
+macro_rules! shapes {
+    ($(
+        $(#[$doc:meta])*
+        $name:ident { $($(#[$field_doc:meta])* $field:ident: $kind:ident $ty:ty = $json:literal,)* }
+    )*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Debug, Default, PartialEq)]
+        #[non_exhaustive]
+        pub struct $name {
+            $(
+                #[doc = concat!("`", $json, "`.")]
+                $(#[$field_doc])*
+                pub $field: $crate::model::shape::member!(type $kind $ty),
+            )*
+            /// Members that this release has no field for.
+            pub extra: $crate::model::Extra,
+        }
+
+        impl $name {
+            $($crate::model::shape::member!(setter $kind $field $ty, $json);)*
+        }
+
+        impl $crate::model::shape::Shape for $name {
+            const NAME: &'static str = stringify!($name);
+
+            fn read_member<'de, A: serde::de::MapAccess<'de>>(
+                &mut self,
+                member: $crate::model::shape::Member,
+                map: &mut A,
+            ) -> Result<(), A::Error> {
+                use $crate::model::shape::{Member, member};
+                match member {
+                    $(Member::Known($json) => self.$field = member!(read $kind map),)*
+                    Member::Known(name) => self.extra.insert(name, map.next_value()?),
+                    Member::Unknown(name) => self.extra.insert(name, map.next_value()?),
+                }
+                Ok(())
+            }
+
+            fn write_members<M: serde::ser::SerializeMap>(&self, map: &mut M) -> Result<(), M::Error> {
+                use $crate::model::shape::{is_member, member, write_present};
+                $(write_present(map, $json, member!(present $kind self.$field))?;)*
+                // A field's name among the extras would be read back as the field.
+                let unknown = |(found, _): &(&str, _)| !Self::names().any(|name| is_member(found, name));
+                self.extra.iter().filter(unknown).try_for_each(|(name, value)| map.serialize_entry(name, value))
+            }
+
+            fn names() -> impl Iterator<Item = &'static str> + Clone {
+                [$($json),*].into_iter()
+            }
+        }
+
+        $crate::model::shape::shape_serde!($name);
+    )*};
+}
+
+pub(crate) use {member, shape_serde, shapes};

@@ -1,0 +1,108 @@
+//! The handle on one file.
+
+use std::fmt;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::catalog::{Caches, Catalog};
+use crate::engine::{Access, Engine};
+use crate::error::{Error, Result};
+use crate::options::OpenOptions;
+
+/// One file, or its like in memory, holding a [`Catalog`] for each account and region.
+///
+/// Clones share the open file. It is closed when the last clone, catalog and view is dropped.
+#[derive(Clone)]
+pub struct Store(Arc<Shared>);
+
+struct Shared {
+    engine: Arc<Engine>,
+    caches: Caches,
+    path: Option<PathBuf>,
+}
+
+impl Store {
+    /// The account of [`Store::catalog`].
+    pub const DEFAULT_ACCOUNT: &str = "123456789012";
+    /// The region of [`Store::catalog`].
+    pub const DEFAULT_REGION: &str = "us-east-1";
+
+    /// Opens or creates a durable store that other processes may use at the same time.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::options().open(path)
+    }
+
+    /// Makes an empty store that lives in memory.
+    pub fn in_memory() -> Result<Self> {
+        Self::options().in_memory()
+    }
+
+    /// The other ways to open a store.
+    pub fn options() -> OpenOptions {
+        OpenOptions::default()
+    }
+
+    pub(crate) fn on(engine: Arc<Engine>, path: Option<PathBuf>) -> Self {
+        Self(Arc::new(Shared { caches: Caches::new(engine.settings().cache_bytes), engine, path }))
+    }
+
+    /// The catalog of the default account and region.
+    pub fn catalog(&self) -> Catalog {
+        Catalog::new(self.clone(), Self::DEFAULT_ACCOUNT, Self::DEFAULT_REGION)
+    }
+
+    /// The catalog of a 12-digit account in a region. Every catalog exists, and starts empty.
+    pub fn catalog_for(&self, account: &str, region: &str) -> Result<Catalog> {
+        Catalog::check_address(account, region)?;
+        Ok(Catalog::new(self.clone(), account, region))
+    }
+
+    /// The file's path, or `None` for a store in memory.
+    pub fn path(&self) -> Option<&Path> {
+        self.0.path.as_deref()
+    }
+
+    /// Makes every commit so far durable. Only a store opened as non-durable needs it.
+    pub fn sync(&self) -> Result<()> {
+        if self.engine().settings().access == Access::ReadOnly { Ok(()) } else { self.engine().checkpoint() }
+    }
+
+    /// A private copy, history and all, to try changes on. Its temporary file goes when it is dropped.
+    pub fn scratch_copy(&self) -> Result<Self> {
+        self.copy_into(self.scratch_file()?)
+    }
+
+    /// An unnamed file beside the store, where there is likely room, or else in the system's folder.
+    pub(crate) fn scratch_file(&self) -> Result<File> {
+        let beside = self.path().and_then(Path::parent).and_then(|folder| tempfile::tempfile_in(folder).ok());
+        beside
+            .map_or_else(tempfile::tempfile, Ok)
+            .map_err(|cause| Error::io("create a temporary file", cause))
+    }
+
+    pub(crate) fn copy_into(&self, file: File) -> Result<Self> {
+        let copy = Engine::scratch(file, *self.engine().settings(), Arc::clone(self.engine().clock()))?;
+        copy.copy_from(self.engine())?;
+        Ok(Self::on(copy, None))
+    }
+
+    pub(crate) fn file_bytes(&self) -> Result<Option<u64>> {
+        let metadata = self.path().map(std::fs::metadata).transpose();
+        Ok(metadata.map_err(|cause| Error::io("measure the store", cause))?.map(|metadata| metadata.len()))
+    }
+
+    pub(crate) fn engine(&self) -> &Arc<Engine> {
+        &self.0.engine
+    }
+
+    pub(crate) fn caches(&self) -> &Caches {
+        &self.0.caches
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Store").field("path", &self.0.path).finish_non_exhaustive()
+    }
+}
