@@ -1,0 +1,178 @@
+//! Storing what was staged: databases, tables with their versions, partitions, and then pruning.
+
+use std::cell::Cell;
+
+use super::Import;
+use super::report::{ImportReport, Notes};
+use super::staging::{Found, Staged};
+use crate::catalog::{Outcome, Transaction};
+use crate::error::{Error, ErrorKind, Quoted, Result};
+use crate::model::{Database, Table, VersionId};
+
+struct Apply<'a> {
+    staged: &'a Staged<'a>,
+    tx: &'a mut Transaction,
+    report: ImportReport,
+    notes: Notes,
+}
+
+pub(super) fn apply(import: &Import, tx: &mut Transaction) -> Result<ImportReport> {
+    let view = import.staging.view()?;
+    let staged = Staged { staging: &import.staging, view: &view, reader: view.reader()? };
+    let mut apply =
+        Apply { staged: &staged, tx, report: ImportReport::default(), notes: import.notes.clone() };
+    apply.databases()?;
+    staged.each_table(|database, table| apply.table(database, table))?;
+    staged.each_table_with_partitions(|database, table| apply.partitions(database, table))?;
+    if import.options.prune {
+        apply.prune(import)?;
+    }
+    let account = apply.tx.catalog().account();
+    for other in import.staging.accounts.iter().filter(|other| *other != account) {
+        apply.notes.add(format!("not kept: the CatalogId {}; this catalog's is {account}", Quoted(other)));
+    }
+    Ok(ImportReport { notes: apply.notes.into_list(), ..apply.report })
+}
+
+fn if_present<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(missing) if missing.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+fn note_overrides<T>(notes: &mut Notes, what: &str, found: &Found<'_, T>) {
+    for earlier in &found.overrides {
+        notes.add(format!("{earlier}: not kept: the same {what} comes again at {}", found.origin));
+    }
+}
+
+fn id_of(version: &Found<'_, Table>) -> VersionId {
+    version.object.version_id.unwrap_or_default()
+}
+
+impl Apply<'_> {
+    fn databases(&mut self) -> Result<()> {
+        for found in self.staged.databases()? {
+            let found = found?;
+            note_overrides(&mut self.notes, "database", &found);
+            let outcome = self.tx.merge_database(found.object).map_err(|error| error.within(found.origin))?;
+            self.report.databases.count(outcome);
+        }
+        Ok(())
+    }
+
+    fn current_version(&self, database: &str, table: &str) -> Result<Option<VersionId>> {
+        Ok(if_present(self.tx.table(database, table))?.and_then(|table| table.version_id))
+    }
+
+    fn table(&mut self, database: &str, name: &str) -> Result<()> {
+        if if_present(self.tx.table_count(database))?.is_none() {
+            self.report.databases.count(self.tx.merge_database(Database::new(database))?);
+        }
+        let mut plain = self.staged.table(database, name)?;
+        plain.iter().for_each(|plain| note_overrides(&mut self.notes, "table", plain));
+        let newest = self.staged.versions(database, name)?.next().transpose()?;
+        let has_versions = newest.is_some();
+        let before = if has_versions { self.current_version(database, name)? } else { None };
+
+        // The newest listed version is the table, unless the input or the store has a later one.
+        let plain_id = plain.as_ref().and_then(|plain| plain.object.version_id);
+        let newest = newest.filter(|newest| plain_id < Some(id_of(newest)));
+        let stale = plain.take_if(|_| plain_id.is_some() && newest.is_some());
+        let mut outcome = Outcome::Unchanged;
+        for found in newest.filter(|newest| before < Some(id_of(newest))).into_iter().chain(plain) {
+            let merged = self.tx.merge_table(database, found.object, has_versions);
+            let merged = merged.map_err(|error| error.within(found.origin))?;
+            if outcome == Outcome::Unchanged {
+                outcome = merged;
+            }
+        }
+        self.report.tables.count(outcome);
+
+        for found in self.staged.versions(database, name)? {
+            let found = found?;
+            note_overrides(&mut self.notes, "version", &found);
+            let is_new = before < Some(id_of(&found));
+            if let Some(outcome) = self.version(database, found)? {
+                self.report.table_versions.count(if is_new { Outcome::Created } else { outcome });
+            }
+        }
+        stale.map_or(Ok(()), |found| self.version(database, found).map(drop))
+    }
+
+    fn version(&mut self, database: &str, found: Found<'_, Table>) -> Result<Option<Outcome>> {
+        let (id, origin) = (id_of(&found), found.origin);
+        let outcome =
+            self.tx.merge_version(database, found.object, id).map_err(|error| error.within(origin))?;
+        if outcome.is_none() {
+            self.notes.add(format!("{origin}: not kept: the store has another version {id} of this table"));
+        }
+        Ok(outcome)
+    }
+
+    fn partitions(&mut self, database: &str, table: &str) -> Result<()> {
+        let staged = self.staged;
+        let mut partitions = staged.partitions(database, table)?.peekable();
+        let origin = Cell::new(partitions.peek().and_then(|first| Some(first.as_ref().ok()?.origin)));
+        let placed = |error: Error| match origin.get() {
+            Some(origin) => error.within(origin),
+            None => error,
+        };
+        if if_present(self.tx.table_fingerprint(database, table))?.is_none() {
+            return Err(placed(Error::invalid(format!(
+                "this partition's table, {}, is neither in the store nor in the input; import it too",
+                Quoted(&format!("{database}.{table}"))
+            ))));
+        }
+        let has_past = staged.table(database, table)?.is_some_and(|found| id_of(&found).0 > 0);
+        let partitions = partitions.map(|found| {
+            let found = found?;
+            origin.set(Some(found.origin));
+            note_overrides(&mut self.notes, "partition", &found);
+            Ok(found.object)
+        });
+        let count = |outcome| self.report.partitions.count(outcome);
+        self.tx.merge_partitions((database, table), partitions, has_past, count).map_err(placed)
+    }
+
+    fn prune(&mut self, import: &Import) -> Result<()> {
+        if import.listings.iter().len() == 0 {
+            self.notes
+                .add("not pruned: the input lists no database's tables and no table's partitions".to_owned());
+        }
+        for ((database, table), is_whole) in import.listings.iter() {
+            match table {
+                _ if !is_whole => {
+                    let name =
+                        table.as_ref().map_or(database.to_string(), |table| format!("{database}.{table}"));
+                    self.notes.add(format!(
+                        "not pruned: {}, whose listing ends on a NextToken or is partial",
+                        Quoted(&name)
+                    ));
+                }
+                None => self.prune_tables(database)?,
+                Some(table) => {
+                    let names = (database.as_str(), table.as_str());
+                    let pruned =
+                        self.tx.retain_partitions(names, |values| self.staged.has_partition(names, values));
+                    self.report.partitions.deleted += if_present(pruned)?.unwrap_or(0);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn prune_tables(&mut self, database: &str) -> Result<()> {
+        let names = if_present(self.tx.table_names(database))?.into_iter().flatten();
+        for name in names.collect::<Result<Vec<_>>>()? {
+            if !self.staged.has_table(database, &name)? {
+                self.report.partitions.deleted += self.tx.partitions(database, &name).count()?;
+                self.tx.delete_table(database, &name)?;
+                self.report.tables.deleted += 1;
+                self.report.deleted_tables.push(format!("{database}.{name}"));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,43 @@
+//! Which databases' tables, and which tables' partitions, the input lists in full.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::outline::Kind;
+use crate::model::Text;
+
+/// A database and, for partitions, a table.
+pub(super) type Owner = (Text, Option<Text>);
+
+/// The owners of the objects on one page.
+pub(super) type Page = BTreeSet<Owner>;
+
+#[derive(Default)]
+pub(super) struct Listings {
+    /// Whether each owner's last page ended its listing.
+    is_whole: BTreeMap<Owner, bool>,
+    /// The page before in this input, if it promised more.
+    unfinished: Option<(Kind, Page)>,
+}
+
+impl Listings {
+    /// An empty page in another file could belong to any listing.
+    pub(super) fn start_input(&mut self) {
+        self.unfinished = None;
+    }
+
+    /// An empty page goes on from the one before it, or else lists `named`.
+    pub(super) fn add_page(&mut self, kind: Kind, mut page: Page, named: Option<Owner>, is_last: bool) {
+        let before = self.unfinished.take_if(|(open, _)| *open == kind);
+        if page.is_empty() {
+            page = before.map_or_else(|| named.into_iter().collect(), |(_, owners)| owners);
+        }
+        self.is_whole.extend(page.iter().map(|owner| (owner.clone(), is_last)));
+        if !is_last {
+            self.unfinished = Some((kind, page));
+        }
+    }
+
+    pub(super) fn iter(&self) -> impl ExactSizeIterator<Item = (&Owner, bool)> {
+        self.is_whole.iter().map(|(owner, is_whole)| (owner, *is_whole))
+    }
+}

@@ -1,0 +1,166 @@
+//! Import, in two steps. Reading [stages](staging) every object in a temporary file, so the input
+//! may come in any order and be of any size. [Applying](apply) then is one short transaction.
+
+mod apply;
+mod json;
+mod listings;
+mod outline;
+mod report;
+mod source;
+mod staging;
+mod walk;
+
+use std::fmt;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use self::json::JsonStream;
+use self::listings::Listings;
+use self::report::Notes;
+pub use self::report::{Changes, ImportReport};
+use self::staging::Staging;
+use self::walk::Walk;
+use crate::catalog::{Catalog, Committed};
+use crate::error::{Error, Result};
+use crate::model::Text;
+
+/// Settings for an [`Import`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct ImportOptions {
+    database: Option<Text>,
+    table: Option<Text>,
+    prune: bool,
+    message: Option<String>,
+    max_object_bytes: usize,
+    max_expansion: u64,
+}
+
+impl Default for ImportOptions {
+    fn default() -> Self {
+        Self {
+            database: None,
+            table: None,
+            prune: false,
+            message: None,
+            max_object_bytes: 64 << 20,
+            max_expansion: 10_000,
+        }
+    }
+}
+
+impl ImportOptions {
+    /// Adds and updates, and deletes nothing.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The database of the objects that name none.
+    pub fn database(self, name: impl Into<Text>) -> Self {
+        Self { database: Some(name.into()), ..self }
+    }
+
+    /// The table of the objects that name none.
+    pub fn table(self, name: impl Into<Text>) -> Self {
+        Self { table: Some(name.into()), ..self }
+    }
+
+    /// Deletes what is missing from a whole listing of a database's tables or a table's partitions.
+    pub fn prune(self, prune: bool) -> Self {
+        Self { prune, ..self }
+    }
+
+    /// The commit's message.
+    pub fn message(self, message: impl Into<String>) -> Self {
+        Self { message: Some(message.into()), ..self }
+    }
+
+    /// The most JSON that one database, table or partition may take. 64 MiB by default.
+    pub fn max_object_bytes(self, bytes: usize) -> Self {
+        Self { max_object_bytes: bytes.max(1), ..self }
+    }
+
+    /// How many times its own size a compressed input may expand to. 10,000 by default.
+    pub fn max_expansion(self, times: u64) -> Self {
+        Self { max_expansion: times, ..self }
+    }
+}
+
+/// Exported catalogs that have been read, to be stored as one commit.
+///
+/// The kind of each input is told from its content.
+///
+/// ```
+/// use gluestore::interchange::{Import, ImportOptions};
+///
+/// let json = r#"{"TableList": [{"Name": "events", "DatabaseName": "lake"}]}"#;
+/// let import = Import::new(ImportOptions::new())?.read("tables.json", json.as_bytes())?;
+///
+/// let catalog = gluestore::Store::in_memory()?.catalog();
+/// assert_eq!(import.apply(&catalog)?.into_value().tables.created, 1);
+/// assert!(!import.apply(&catalog)?.changed());
+/// # Ok::<(), gluestore::Error>(())
+/// ```
+#[must_use]
+pub struct Import {
+    options: ImportOptions,
+    staging: Staging,
+    listings: Listings,
+    notes: Notes,
+    progress: Box<dyn Fn(u64) + Send + Sync>,
+}
+
+impl Import {
+    /// An import that has read nothing yet.
+    pub fn new(options: ImportOptions) -> Result<Self> {
+        let (listings, notes) = Default::default();
+        Ok(Self { options, staging: Staging::new()?, listings, notes, progress: Box::new(drop) })
+    }
+
+    /// Tells `progress` now and then how many objects have been read.
+    pub fn on_progress(self, progress: impl Fn(u64) + Send + Sync + 'static) -> Self {
+        Self { progress: Box::new(progress), ..self }
+    }
+
+    /// Reads a file, or the JSON files in a folder and below it.
+    pub fn read_path(mut self, path: impl AsRef<Path>) -> Result<Self> {
+        for path in source::files_at(path.as_ref(), &mut self.notes)? {
+            let file = File::open(&path).map_err(|cause| source::unreadable(&path, &cause))?;
+            self = self.read(&path.display().to_string(), file)?;
+        }
+        Ok(self)
+    }
+
+    /// Reads a stream. Errors and notes call it `name`.
+    pub fn read(mut self, name: &str, input: impl Read) -> Result<Self> {
+        let text = source::decoded(input, self.options.max_expansion)
+            .map_err(|cause| source::unreadable(Path::new(name), &cause))?;
+        let mut json = JsonStream::new(name, text, self.options.max_object_bytes);
+        self.listings.start_input();
+        let found = self.staging.stage(name, &self.progress, |stager| {
+            Walk::new(&self.options, stager, &mut self.listings, &mut self.notes).input(&mut json)
+        })?;
+        if !found {
+            return Err(Error::invalid(format!(
+                "{name}:1:1: there is no database, table or partition in it; \
+                 import reads JSON such as the output of `aws glue get-tables`"
+            )));
+        }
+        Ok(self)
+    }
+
+    /// Stores what was read as one commit, or as none if the catalog already has it all.
+    pub fn apply(&self, catalog: &Catalog) -> Result<Committed<ImportReport>> {
+        catalog.write(|tx| {
+            tx.set_message(self.options.message.clone().unwrap_or_else(|| "import".to_owned()));
+            apply::apply(self, tx)
+        })
+    }
+}
+
+impl fmt::Debug for Import {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Import").field("options", &self.options).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,137 @@
+//! From paths to files, and from a file's bytes to UTF-8.
+
+use std::cell::Cell;
+use std::io::{self, Cursor, Read};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use encoding_rs::{UTF_16BE, UTF_16LE};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use walkdir::WalkDir;
+
+use super::report::Notes;
+use crate::error::{Error, Result};
+
+/// Compressed input may always expand to this much, whatever its own size.
+const FREE_EXPANSION: u64 = 16 << 20;
+const EXTENSIONS: [&str; 6] = ["json", "jsonl", "ndjson", "gz", "zst", "zstd"];
+
+/// Input that cannot be read is the caller's to fix, unlike a store that cannot.
+pub(super) fn unreadable(path: &Path, cause: &io::Error) -> Error {
+    Error::invalid(format!("cannot read {}: {cause}", path.display()))
+}
+
+/// Orders `page2` before `page10`, since the last page of a listing says whether it is whole.
+fn natural_order(name: &[u8]) -> Vec<(usize, Vec<u8>)> {
+    let runs = name.chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+    runs.map(|run| (if run[0].is_ascii_digit() { run.len() } else { 0 }, run.to_vec())).collect()
+}
+
+fn looks_like_json(path: &Path) -> bool {
+    if path.extension().is_some_and(|found| EXTENSIONS.iter().any(|known| found.eq_ignore_ascii_case(known)))
+    {
+        return true;
+    }
+    let start = std::fs::File::open(path).and_then(|file| start_of(&mut decoded(file, 1)?, 256));
+    start.is_ok_and(|start| matches!(start.trim_ascii_start(), [b'{' | b'[', ..]))
+        && !path.extension().is_some_and(|found| found == "md" || found == "toml" || found == "log")
+}
+
+/// The file at `path`, or those in the folder there that hold JSON.
+pub(super) fn files_at(path: &Path, notes: &mut Notes) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let entries = WalkDir::new(path)
+        .follow_links(true)
+        .sort_by_key(|entry| natural_order(entry.file_name().as_encoded_bytes()))
+        .into_iter()
+        .filter_entry(|entry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b"."));
+    let mut files = Vec::new();
+    for entry in entries {
+        let entry = entry.map_err(|cause| unreadable(path, &cause.into()))?;
+        if entry.file_type().is_file() && looks_like_json(entry.path()) {
+            files.push(entry.into_path());
+        } else if !entry.file_type().is_dir() {
+            notes.add(format!("{}: skipped, as it is not JSON", entry.path().display()));
+        }
+    }
+    if files.is_empty() {
+        return Err(Error::invalid(format!("the folder {} holds no JSON file", path.display())));
+    }
+    Ok(files)
+}
+
+fn start_of(input: &mut impl Read, len: u64) -> io::Result<Vec<u8>> {
+    let mut start = Vec::new();
+    input.take(len).read_to_end(&mut start)?;
+    Ok(start)
+}
+
+struct Counted<R>(R, Rc<Cell<u64>>);
+
+impl<R: Read> Read for Counted<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|len| self.1.set(self.1.get() + *len as u64))
+    }
+}
+
+struct Expanding<'r> {
+    decoder: Box<dyn Read + 'r>,
+    consumed: Rc<Cell<u64>>,
+    produced: u64,
+    most_times: u64,
+}
+
+impl Read for Expanding<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let damaged =
+            |cause| io::Error::other(format!("the compressed data is damaged or cut short ({cause})"));
+        let len = self.decoder.read(buffer).map_err(damaged)?;
+        self.produced += len as u64;
+        if self.produced > self.consumed.get().saturating_mul(self.most_times).max(FREE_EXPANSION) {
+            let times = self.most_times;
+            return Err(io::Error::other(format!(
+                "it expands to more than {times} times its size; unpack it first, or raise --max-expansion"
+            )));
+        }
+        Ok(len)
+    }
+}
+
+fn unpacked<'r>(mut input: impl Read + 'r, most_times: u64) -> io::Result<Box<dyn Read + 'r>> {
+    let (start, consumed) = (start_of(&mut input, 4)?, Rc::default());
+    let input = Counted(Cursor::new(start.clone()).chain(input), Rc::clone(&consumed));
+    let decoder: Box<dyn Read> = match start[..] {
+        [0x1f, 0x8b, ..] => Box::new(flate2::read::MultiGzDecoder::new(input)),
+        // The second is a skippable frame, which pzstd starts with.
+        [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => Box::new(zstd::Decoder::new(input)?),
+        [b'P', b'K', 3, 4] => {
+            return Err(io::Error::other("it is a zip archive; unpack it and import the folder"));
+        }
+        _ => return Ok(Box::new(input)),
+    };
+    Ok(Box::new(Expanding { decoder, consumed, produced: 0, most_times }))
+}
+
+/// Undoes gzip or zstd, and then UTF-16 with or without a byte order mark.
+pub(super) fn decoded<'r>(input: impl Read + 'r, most_times: u64) -> io::Result<Box<dyn Read + 'r>> {
+    let mut input = unpacked(input, most_times)?;
+    let start = start_of(&mut input, 4)?;
+    let encoding = match start[..] {
+        [0xff, 0xfe, 0, 0] | [0, 0, 0xfe, 0xff] => {
+            return Err(io::Error::other("it is UTF-32; save it as UTF-8"));
+        }
+        [0xff, 0xfe, ..] | [1..=127, 0, ..] => Some(UTF_16LE),
+        [0xfe, 0xff, ..] | [0, 1..=127, ..] => Some(UTF_16BE),
+        [0xef, 0xbb, 0xbf, ..] => return Ok(Box::new(Cursor::new(start[3..].to_vec()).chain(input))),
+        _ => None,
+    };
+    let input = Cursor::new(start).chain(input);
+    Ok(match encoding {
+        Some(_) => {
+            Box::new(DecodeReaderBytesBuilder::new().encoding(encoding).bom_override(true).build(input))
+        }
+        None => Box::new(input),
+    })
+}

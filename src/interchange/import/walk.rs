@@ -1,0 +1,325 @@
+//! Finds the catalog objects in JSON, whatever holds them, and stages them.
+
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use super::ImportOptions;
+use super::json::{JsonStream, Place};
+use super::listings::{Listings, Owner, Page};
+use super::outline::{Holds, Kind, Outline};
+use super::report::Notes;
+use super::staging::Stager;
+use crate::error::{Error, Quoted, Result};
+use crate::model::name::stored_name;
+use crate::model::shape::is_member;
+use crate::model::{Database, Partition, Table, Text, VersionId};
+
+/// What SDKs add to a response.
+const METADATA: [&str; 4] = ["ResponseMetadata", "$metadata", "SdkResponseMetadata", "SdkHttpMetadata"];
+
+/// The names for objects that lack their own.
+#[derive(Clone)]
+struct Names {
+    database: Option<Text>,
+    table: Option<Text>,
+}
+
+impl Names {
+    fn owner_of(&self, kind: Kind) -> Option<Owner> {
+        let table = match kind {
+            Kind::Table => None,
+            _ => Some(stored_name("table", self.table.as_ref()?).ok()?),
+        };
+        Some((stored_name("database", self.database.as_ref()?).ok()?, table))
+    }
+}
+
+/// Tables and partitions that stand side by side, and so may be a listing.
+#[derive(Default)]
+struct Siblings {
+    tables: Page,
+    partitions: Page,
+    count: u64,
+    has_stranger: bool,
+    last_table: Option<Names>,
+}
+
+pub(super) struct Walk<'a, 's> {
+    options: &'a ImportOptions,
+    stager: &'a mut Stager<'s>,
+    listings: &'a mut Listings,
+    notes: &'a mut Notes,
+    /// Objects and lists of them, empty ones too.
+    found: u64,
+}
+
+fn required(what: &str, owner: &str, own: Option<Text>, given: Option<&Text>) -> Result<Text> {
+    match own.filter(|name| !name.is_empty()).or_else(|| given.cloned()) {
+        Some(name) => stored_name(what, &name),
+        None => Err(Error::invalid(format!("this {owner} does not name its {what}; give one with --{what}"))),
+    }
+}
+
+impl<'a, 's> Walk<'a, 's> {
+    pub(super) fn new(
+        options: &'a ImportOptions,
+        stager: &'a mut Stager<'s>,
+        listings: &'a mut Listings,
+        notes: &'a mut Notes,
+    ) -> Self {
+        Self { options, stager, listings, notes, found: 0 }
+    }
+
+    /// Reads values to the end of the input. Returns whether there was anything of a catalog.
+    pub(super) fn input(mut self, json: &mut JsonStream<'_>) -> Result<bool> {
+        let names = Names { database: self.options.database.clone(), table: self.options.table.clone() };
+        let mut lines = Siblings::default();
+        while let Some(first) = json.peek()? {
+            if first == b'[' {
+                let mut elements = Siblings::default();
+                json.each_element(|json| self.outermost(json, &names, &mut elements))?;
+                self.add_bare_listing(elements);
+            } else {
+                self.outermost(json, &names, &mut lines)?;
+            }
+        }
+        if lines.count > 1 {
+            self.add_bare_listing(lines);
+        }
+        Ok(self.found > 0)
+    }
+
+    fn outermost(&mut self, json: &mut JsonStream<'_>, names: &Names, siblings: &mut Siblings) -> Result<()> {
+        json.peek()?;
+        let (place, before) = (json.place(), self.found);
+        self.value(json, names, Expected::Outermost, siblings)?;
+        if self.found == before {
+            siblings.has_stranger = true;
+            self.notes
+                .add(format!("{}: not kept: this is no database, table or partition", json.describe(place)));
+        }
+        Ok(())
+    }
+
+    fn add_bare_listing(&mut self, siblings: Siblings) {
+        for (kind, page) in [(Kind::Table, siblings.tables), (Kind::Partition, siblings.partitions)] {
+            if !page.is_empty() {
+                self.listings.add_page(kind, page, None, !siblings.has_stranger);
+            }
+        }
+    }
+
+    fn value(
+        &mut self,
+        json: &mut JsonStream<'_>,
+        names: &Names,
+        expected: Expected,
+        siblings: &mut Siblings,
+    ) -> Result<()> {
+        match json.peek()? {
+            Some(b'{') => self.object(json, names, expected, siblings),
+            Some(b'[') => json.each_element(|json| self.value(json, names, expected, siblings)),
+            Some(b'"') => {
+                // Recorders keep a response's body as a string.
+                let (place, text) = (json.place(), json.parse::<String>()?);
+                if text.trim_start().starts_with(['{', '['])
+                    && serde_json::from_str::<IgnoredAny>(&text).is_ok()
+                {
+                    self.value(&mut json.embedded(text, place), names, expected, siblings)?;
+                }
+                Ok(())
+            }
+            _ => json.parse::<IgnoredAny>().map(drop),
+        }
+    }
+
+    fn object(
+        &mut self,
+        json: &mut JsonStream<'_>,
+        names: &Names,
+        expected: Expected,
+        siblings: &mut Siblings,
+    ) -> Result<()> {
+        let mut outline = Outline::default();
+        json.look_ahead(|text, _| outline.read(text).then_some(()))?;
+        let expected = match expected {
+            Expected::Kind(kind) => Some(kind),
+            Expected::Outermost if names.table.is_some() && !outline.could_be_table() => {
+                Some(Kind::Partition)
+            }
+            Expected::Outermost if names.database.is_some() && outline.could_be_table() => Some(Kind::Table),
+            Expected::Outermost | Expected::Anything => None,
+        };
+        match outline.kind(expected) {
+            Some(kind) => self.catalog_object(json, kind, names, siblings),
+            None => {
+                let database = outline.database_name.or_else(|| names.database.clone());
+                self.holder(
+                    json,
+                    Names { database, table: outline.table_name.or_else(|| names.table.clone()) },
+                )
+            }
+        }
+    }
+
+    /// Reads a response, a request, or a wrapper around one.
+    fn holder(&mut self, json: &mut JsonStream<'_>, mut names: Names) -> Result<()> {
+        let (mut pages, mut unkept, mut is_last, mut is_response) = (Vec::new(), Vec::new(), true, false);
+        json.each_member(|json, name| {
+            let (first, before, mut siblings) = (json.peek()?, self.found, Siblings::default());
+            match (Holds::by_name(&name), first) {
+                // There may be millions of these, so they are read without an outline.
+                (_, Some(b'{')) if name == "Partition" => {
+                    self.catalog_object(json, Kind::Partition, &names, &mut siblings)?;
+                }
+                (Some(Holds::One(kind)), _) => {
+                    self.value(json, &names, Expected::Kind(kind), &mut siblings)?;
+                    // The partitions beside a table are its own.
+                    if let Some(table) = siblings.last_table {
+                        names = table;
+                    }
+                }
+                (Some(holds @ (Holds::Page(kind) | Holds::Some(kind))), Some(b'[')) => {
+                    self.found += 1;
+                    json.each_element(|json| self.catalog_object(json, kind, &names, &mut siblings))?;
+                    if holds == Holds::Page(kind) {
+                        pages.push((
+                            kind,
+                            if kind == Kind::Table { siblings.tables } else { siblings.partitions },
+                        ));
+                    }
+                }
+                _ if is_member(&name, "NextToken") => {
+                    is_last &= json.parse::<Option<Text>>()?.is_none_or(|token| token.is_empty());
+                    return Ok(());
+                }
+                _ => {
+                    // Only the answer to a batch get has these, and it is no listing.
+                    is_last &= !is_member(&name, "UnprocessedKeys");
+                    let place = json.place();
+                    let is_empty =
+                        json.look_ahead(|text, _| text.get(1..)?.trim_ascii_start().first().copied())?;
+                    self.value(json, &names, Expected::Anything, &mut siblings)?;
+                    let has_content =
+                        matches!(first, Some(b'{' | b'[')) && !matches!(is_empty, Some(b'}' | b']'));
+                    if has_content
+                        && self.found == before
+                        && !METADATA.iter().any(|known| is_member(&name, known))
+                    {
+                        unkept.push((place, name));
+                    }
+                    return Ok(());
+                }
+            }
+            is_response |= self.found > before;
+            Ok(())
+        })?;
+        for (kind, page) in pages {
+            self.listings.add_page(kind, page, names.owner_of(kind), is_last);
+        }
+        for (place, name) in unkept.into_iter().filter(|_| is_response) {
+            self.notes.add(format!("{}: not kept: the member {}", json.describe(place), Quoted(&name)));
+        }
+        Ok(())
+    }
+
+    fn catalog_object(
+        &mut self,
+        json: &mut JsonStream<'_>,
+        kind: Kind,
+        names: &Names,
+        siblings: &mut Siblings,
+    ) -> Result<()> {
+        json.peek()?;
+        let place = json.place();
+        self.found += 1;
+        siblings.count += 1;
+        let staged = match kind {
+            Kind::Database => self.database(json.parse()?, place, names),
+            Kind::Table => self.table(json.parse()?, None, place, names, siblings),
+            Kind::Partition => self.partition(json.parse()?, place, names, siblings),
+            Kind::Version => match parse_version(json)? {
+                (Some(table), id) if id.or(table.version_id).is_some() => {
+                    let id = id.or(table.version_id);
+                    self.table(table, id, place, names, &mut Siblings::default())
+                }
+                _ => Err(Error::invalid("a table version needs a Table and a VersionId")),
+            },
+        };
+        staged.map_err(|error| error.within(json.describe(place)))
+    }
+
+    fn database(&mut self, mut database: Database, place: Place, names: &Names) -> Result<()> {
+        database.name = required("database", "object", Some(database.name), names.database.as_ref())?;
+        self.stager.database(database, place)
+    }
+
+    fn table(
+        &mut self,
+        mut table: Table,
+        version: Option<VersionId>,
+        place: Place,
+        names: &Names,
+        siblings: &mut Siblings,
+    ) -> Result<()> {
+        table.name = required("table", "object", Some(table.name), names.table.as_ref())?;
+        let owner = format!("table, {},", Quoted(&table.name));
+        let database = required("database", &owner, table.database_name.take(), names.database.as_ref())?;
+        let own_names = Names { database: Some(database.clone()), table: Some(table.name.clone()) };
+
+        // Export scripts often hang a table's partitions on it.
+        let hung = table.extra.iter().find(|(name, list)| is_member(name, "Partitions") && list.is_array());
+        if let Some((name, list)) = hung.map(|(name, list)| (name.to_owned(), list.clone())) {
+            table.extra.insert(name, Value::Null);
+            let partitions: Vec<Partition> = serde_json::from_value(list)
+                .map_err(|fault| Error::invalid(format!("in Partitions: {fault}")))?;
+            for partition in partitions {
+                self.partition(partition, place, &own_names, &mut Siblings::default())?;
+            }
+        }
+        siblings.tables.insert((database.clone(), None));
+        siblings.last_table = Some(own_names);
+        self.stager.table(&database, table, version, place)
+    }
+
+    fn partition(
+        &mut self,
+        mut partition: Partition,
+        place: Place,
+        names: &Names,
+        siblings: &mut Siblings,
+    ) -> Result<()> {
+        let database =
+            required("database", "partition", partition.database_name.take(), names.database.as_ref())?;
+        let table = required("table", "partition", partition.table_name.take(), names.table.as_ref())?;
+        self.stager.partition((&database, &table), partition, place)?;
+        siblings.partitions.insert((database, Some(table)));
+        Ok(())
+    }
+}
+
+/// What a value's place says that it is.
+#[derive(Clone, Copy)]
+enum Expected {
+    Anything,
+    /// It is a whole input, a line of one, or an element of one.
+    Outermost,
+    Kind(Kind),
+}
+
+fn parse_version(json: &mut JsonStream<'_>) -> Result<(Option<Table>, Option<VersionId>)> {
+    let (mut table, mut id) = (None, None);
+    if json.peek()? == Some(b'{') {
+        json.each_member(|json, name| {
+            if is_member(&name, "Table") {
+                table = json.parse()?;
+            } else if is_member(&name, "VersionId") {
+                id = json.parse()?;
+            } else {
+                json.parse::<IgnoredAny>()?;
+            }
+            Ok(())
+        })?;
+    }
+    Ok((table, id))
+}

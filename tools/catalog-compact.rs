@@ -1,0 +1,94 @@
+//! `catalog-compact`: reclaims a store's space, and prunes it if asked to.
+
+mod common;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+use gluestore::{CompactOptions, CompactReport, KeepHistory, Store};
+
+use crate::common::text::{counted, printable, size};
+use crate::common::{DEFAULT_STORE, Outcome, STORE_VARIABLE};
+
+/// Reclaims a store's space. With no flags it loses nothing.
+///
+/// It works beside other programs that use the store, and may be stopped at any point.
+#[derive(Parser)]
+#[command(name = "catalog-compact", version)]
+struct Arguments {
+    /// The store to compact
+    #[arg(env = STORE_VARIABLE, default_value = DEFAULT_STORE)]
+    store: PathBuf,
+    /// Prune history beyond an age such as 30d, or beyond the latest N commits
+    #[arg(long, value_name = "AGE|N")]
+    keep_history: Option<KeepHistory>,
+    /// Delete all but the newest N versions of each table; the current one counts
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    keep_versions: Option<u64>,
+    /// Report what would happen, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Write a compacted copy to this new file, and leave the store as it is
+    #[arg(long, value_name = "NEW")]
+    into: Option<PathBuf>,
+}
+
+fn compact(arguments: &Arguments) -> Outcome<CompactReport> {
+    let mut options = CompactOptions::new();
+    if let Some(keep) = arguments.keep_history {
+        options = options.keep_history(keep);
+    }
+    if let Some(count) = arguments.keep_versions {
+        options = options.keep_versions(count);
+    }
+    let _spinner = common::spinner("compacting");
+    Ok(match &arguments.into {
+        _ if arguments.dry_run => common::open_read_only(&arguments.store)?.compact_dry_run(options)?,
+        Some(copy) => common::open_read_only(&arguments.store)?.compact_into(copy, options)?,
+        None => Store::options().create(false).open(&arguments.store)?.compact(options)?,
+    })
+}
+
+fn run(arguments: &Arguments) -> Outcome {
+    let report = compact(arguments)?;
+    let mut out = io::stdout().lock();
+    match &arguments.into {
+        _ if arguments.dry_run => writeln!(out, "Dry run: nothing was changed.")?,
+        Some(copy) => writeln!(out, "Wrote {}.", printable(&copy.display().to_string()))?,
+        None => {}
+    }
+    for (label, bytes) in [("before:  ", report.bytes_before), ("after:   ", report.bytes_after)] {
+        let bytes = bytes.unwrap_or_default();
+        writeln!(out, "{label} {} ({bytes} bytes)", size(bytes))?;
+    }
+    writeln!(
+        out,
+        "history:  {} pruned; commits {} to {} can be read",
+        counted(report.commits_pruned, "commit"),
+        report.oldest_commit,
+        report.latest_commit
+    )?;
+    writeln!(out, "versions: {} deleted", report.versions_deleted)?;
+    writeln!(
+        out,
+        "removed:  {} and {} that nothing could reach",
+        counted(report.rows_collected, "row"),
+        counted(report.blobs_collected, "blob")
+    )?;
+    if !arguments.dry_run && arguments.into.is_none() {
+        let (longest, total) = (report.longest_pause, report.total_pause);
+        writeln!(out, "writers:  paused for {longest:.1?} at the longest, {total:.1?} in all")?;
+    }
+    if !report.shrunk {
+        common::note(
+            "other programs kept reading, so the file was not cut down; its free space will be reused",
+        );
+    }
+    Ok(())
+}
+
+fn main() -> ExitCode {
+    common::finish(run(&Arguments::parse()))
+}

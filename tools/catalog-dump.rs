@@ -1,0 +1,108 @@
+//! `catalog-dump`: a catalog as JSON.
+
+mod common;
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::{Parser, ValueEnum};
+use gluestore::interchange::{DumpFormat, DumpOptions, dump};
+use gluestore::{Counts, Revision, View};
+
+use crate::common::text::counted;
+use crate::common::{Address, DEFAULT_STORE, Failure, Outcome, STORE_VARIABLE};
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    /// One object with DatabaseList, TableList and Partitions, in the AWS CLI's shapes
+    Json,
+    /// One database, table or partition a line
+    Ndjson,
+}
+
+/// Writes a catalog as JSON that `gluestore import` reads back. It never changes the store.
+#[derive(Parser)]
+#[command(name = "catalog-dump", version)]
+struct Arguments {
+    /// The store to read
+    #[arg(env = STORE_VARIABLE, default_value = DEFAULT_STORE)]
+    store: PathBuf,
+    /// Only this database
+    #[arg(long, value_name = "DB")]
+    database: Option<String>,
+    /// Read the past: a commit number, a label, a date or time, or an age such as 2h
+    #[arg(long, value_name = "REV")]
+    at: Option<Revision>,
+    /// Every version of each table too
+    #[arg(long)]
+    versions: bool,
+    /// The layout of the output
+    #[arg(long, value_enum, default_value = "json")]
+    format: Format,
+    /// The same as --format json
+    #[arg(long, conflicts_with = "format")]
+    json: bool,
+    /// Write to this file, which appears only once it is whole
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    address: Address,
+}
+
+fn dump_to_file(view: &View, options: &DumpOptions, path: &Path) -> Outcome<Counts> {
+    let named =
+        |cause: io::Error| io::Error::new(cause.kind(), format!("{}: {}", path.display(), cause.kind()));
+    let existing = fs::metadata(path).ok();
+    // A device or a pipe cannot be replaced.
+    if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
+        return Ok(dump(view, options, File::create(path).map_err(named)?)?);
+    }
+    let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path)).map_err(named)?;
+    if view.catalog().store().path().and_then(|store| fs::canonicalize(store).ok()).as_ref() == Some(&target)
+    {
+        return Err(Failure::Usage(format!("{} is the store itself; give -o another name", path.display())));
+    }
+    let mut scratch = tempfile::Builder::new()
+        .make_in(target.parent().unwrap_or(&target), |path| File::create_new(path))
+        .map_err(named)?;
+    if let Some(existing) = existing {
+        scratch.as_file().set_permissions(existing.permissions()).map_err(named)?;
+    }
+    let counts = dump(view, options, scratch.as_file_mut())?;
+    scratch.as_file().sync_all().map_err(named)?;
+    scratch.persist(&target).map_err(|refused| named(refused.error))?;
+    Ok(counts)
+}
+
+fn run(arguments: Arguments) -> Outcome {
+    let catalog = arguments.address.catalog_in(&common::open_read_only(&arguments.store)?)?;
+    let view = common::view_at(&catalog, arguments.at.as_ref())?;
+    let mut options = DumpOptions::new().versions(arguments.versions).format(match arguments.format {
+        Format::Json => DumpFormat::Json,
+        Format::Ndjson => DumpFormat::Ndjson,
+    });
+    if let Some(database) = arguments.database {
+        options = options.database(database);
+    }
+    let Some(path) = arguments.output.filter(|path| path != Path::new("-")) else {
+        return Ok(dump(&view, &options, io::stdout().lock()).map(drop)?);
+    };
+    let spinner = common::spinner("dumping");
+    let counts = dump_to_file(&view, &options, &path)?;
+    drop(spinner);
+    common::say(&format!(
+        "Wrote {}, {} and {} of commit {} to {}.",
+        counted(counts.databases, "database"),
+        counted(counts.tables, "table"),
+        counted(counts.partitions, "partition"),
+        view.commit(),
+        path.display()
+    ));
+    Ok(())
+}
+
+fn main() -> ExitCode {
+    common::finish(run(Arguments::parse()))
+}

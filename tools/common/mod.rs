@@ -1,0 +1,118 @@
+//! What the three programs share: exit statuses, messages, and ways to name a store.
+
+#![allow(dead_code, reason = "each program uses a part of this")]
+
+pub mod text;
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::builder::styling::{AnsiColor, Style};
+use gluestore::{Catalog, Error, ErrorKind, Revision, Store, View};
+use indicatif::{ProgressBar, ProgressFinish};
+
+pub const DEFAULT_STORE: &str = "catalog.gluestore";
+pub const STORE_VARIABLE: &str = "GLUESTORE_STORE";
+
+const BAD_INPUT: u8 = 2;
+const STORE_OR_IO: u8 = 3;
+
+/// Why a program stops early.
+pub enum Failure {
+    Library(Error),
+    Usage(String),
+    Output(io::Error),
+}
+
+pub type Outcome<T = ()> = Result<T, Failure>;
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Library(error)
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::Output(error)
+    }
+}
+
+impl From<serde_json::Error> for Failure {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Output(error.into())
+    }
+}
+
+fn status_of(kind: ErrorKind) -> u8 {
+    use ErrorKind::{AlreadyExists, Conflict, Expired, InvalidInput, NotFound};
+    match kind {
+        NotFound | AlreadyExists | InvalidInput | Conflict | Expired => BAD_INPUT,
+        _ => STORE_OR_IO,
+    }
+}
+
+/// Reports a failure, and gives the exit status.
+pub fn finish(outcome: Outcome) -> ExitCode {
+    let is_closed_pipe = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
+    let (status, message) = match outcome {
+        Ok(()) => return ExitCode::SUCCESS,
+        Err(Failure::Output(error)) if is_closed_pipe(&error) => return ExitCode::SUCCESS,
+        Err(Failure::Library(error)) if error.io_error().is_some_and(is_closed_pipe) => {
+            return ExitCode::SUCCESS;
+        }
+        Err(Failure::Output(error)) => (STORE_OR_IO, format!("cannot write the output: {error}")),
+        Err(Failure::Library(error)) => (status_of(error.kind()), error.to_string()),
+        Err(Failure::Usage(message)) => (BAD_INPUT, message),
+    };
+    say_as("error", AnsiColor::Red.on_default().bold(), &message);
+    ExitCode::from(status)
+}
+
+fn say_as(label: &str, style: Style, message: &str) {
+    let _ = writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", text::printable_lines(message));
+}
+
+/// Tells the user something that they may need to act on.
+pub fn note(message: &str) {
+    say_as("note", AnsiColor::Yellow.on_default().bold(), &text::printable(message));
+}
+
+/// Writes a message that is not data. A closed standard error is no reason to stop.
+pub fn say(message: &str) {
+    let _ = writeln!(io::stderr(), "{}", text::printable_lines(message));
+}
+
+/// Shows on a terminal that work is going on, until it is dropped.
+pub fn spinner(message: &'static str) -> ProgressBar {
+    let spinner = ProgressBar::new_spinner().with_message(message).with_finish(ProgressFinish::AndClear);
+    spinner.enable_steady_tick(Duration::from_millis(120));
+    spinner
+}
+
+pub fn open_read_only(path: &Path) -> Outcome<Store> {
+    Ok(Store::options().read_only(true).open(path)?)
+}
+
+pub fn view_at(catalog: &Catalog, at: Option<&Revision>) -> Outcome<View> {
+    Ok(at.map_or_else(|| catalog.view(), |revision| catalog.view_at(revision.clone()))?)
+}
+
+/// One of a store's catalogs.
+#[derive(clap::Args)]
+pub struct Address {
+    /// The catalog's account
+    #[arg(long, global = true, value_name = "ID", default_value = Store::DEFAULT_ACCOUNT)]
+    pub account: String,
+    /// The catalog's region
+    #[arg(long, global = true, default_value = Store::DEFAULT_REGION)]
+    pub region: String,
+}
+
+impl Address {
+    pub fn catalog_in(&self, store: &Store) -> Outcome<Catalog> {
+        Ok(store.catalog_for(&self.account, &self.region)?)
+    }
+}

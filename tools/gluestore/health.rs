@@ -1,0 +1,82 @@
+//! `stats` and `verify`.
+
+use serde_json::json;
+
+use crate::Target;
+use crate::common::text::{counted, size};
+use crate::common::{self, Outcome};
+use crate::output::{self, or_blank};
+use crate::reading::Reading;
+
+#[derive(clap::Args)]
+pub struct Stats {
+    #[command(flatten)]
+    reading: Reading,
+}
+
+impl Stats {
+    pub fn run(&self, target: &Target) -> Outcome {
+        let view = self.reading.view(target)?;
+        let (catalog, counts) = (view.catalog(), view.counts()?);
+        let storage = catalog.store().stats()?;
+        let catalogs = catalog.store().catalogs()?;
+        if self.reading.json {
+            let addresses: Vec<_> = catalogs
+                .iter()
+                .map(|each| json!({"Account": each.account(), "Region": each.region()}))
+                .collect();
+            return output::json(&json!({
+                "Account": catalog.account(),
+                "Region": catalog.region(),
+                "Commit": view.commit(),
+                "Counts": counts,
+                "Catalogs": addresses,
+                "Store": storage,
+            }));
+        }
+        let address = |catalog: &gluestore::Catalog| format!("{} {}", catalog.account(), catalog.region());
+        let others: Vec<String> =
+            catalogs.iter().map(address).filter(|other| *other != address(catalog)).collect();
+        output::facts([
+            ("catalog", address(catalog)),
+            ("commit", view.commit().to_string()),
+            ("databases", counts.databases.to_string()),
+            ("tables", counts.tables.to_string()),
+            ("table versions", counts.table_versions.to_string()),
+            ("partitions", counts.partitions.to_string()),
+            ("other catalogs", others.join(", ")),
+            ("history", format!("commits {} to {}", storage.oldest_commit, storage.latest_commit)),
+            ("format version", storage.format_version.to_string()),
+            ("file size", or_blank(storage.file_bytes.map(size))),
+        ])?;
+        output::line("")?;
+        let rows = storage.bytes_by_kind.into_iter().map(|(kind, bytes)| Ok(vec![kind, size(bytes)]));
+        output::columns(&["DATA", "COMPRESSED"], rows).map(drop)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Verify {
+    #[command(flatten)]
+    reading: Reading,
+}
+
+impl Verify {
+    pub fn run(&self, target: &Target) -> Outcome {
+        let spinner = common::spinner("verifying");
+        let view = self.reading.view(target)?;
+        let counts = view.catalog().store().verify_at(view.commit())?;
+        drop(spinner);
+        if self.reading.json {
+            return output::json(&json!({"Ok": true, "Commit": view.commit(), "Counts": counts}));
+        }
+        output::line(&format!(
+            "ok: {}, {}, {} and {} at commit {}",
+            counted(counts.databases, "database"),
+            counted(counts.tables, "table"),
+            counted(counts.table_versions, "table version"),
+            counted(counts.partitions, "partition"),
+            view.commit()
+        ))
+    }
+}

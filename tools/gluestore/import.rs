@@ -1,0 +1,178 @@
+//! `import`.
+
+use std::path::{Path, PathBuf};
+
+use gluestore::interchange::{self, Changes, ImportOptions, ImportReport};
+use gluestore::{Catalog, Store};
+
+use crate::common::text::printable;
+use crate::common::{self, DEFAULT_STORE, Outcome};
+use crate::{Target, output};
+
+#[derive(clap::Args)]
+pub struct Import {
+    /// JSON from `aws glue` or an SDK, plain, gzip or zstd; a folder of such files; - for standard input
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    /// The database of the objects that name none
+    #[arg(long, value_name = "DB")]
+    database: Option<String>,
+    /// The table of the objects that name none
+    #[arg(long, value_name = "T")]
+    table: Option<String>,
+    /// Delete what is missing from a whole listing of a database's tables or a table's partitions
+    #[arg(long)]
+    prune: bool,
+    /// Report what would happen, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// The commit's message
+    #[arg(short, long)]
+    message: Option<String>,
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+    /// The most JSON that one object may take [default: 64 MiB]
+    #[arg(long, value_name = "BYTES")]
+    max_object_bytes: Option<usize>,
+    /// How many times its size a compressed file may expand to [default: 10000]
+    #[arg(long, value_name = "TIMES")]
+    max_expansion: Option<u64>,
+}
+
+#[derive(serde::Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct Summary<'r> {
+    /// The commit that was made, if any.
+    commit: Option<u64>,
+    changed: bool,
+    dry_run: bool,
+    #[serde(flatten)]
+    report: &'r ImportReport,
+}
+
+impl Import {
+    fn options(&self) -> ImportOptions {
+        fn with<T>(
+            options: ImportOptions,
+            value: Option<T>,
+            set: fn(ImportOptions, T) -> ImportOptions,
+        ) -> ImportOptions {
+            value.into_iter().fold(options, set)
+        }
+        let mut options = ImportOptions::new().prune(self.prune);
+        options = with(options, self.database.as_deref(), ImportOptions::database);
+        options = with(options, self.table.as_deref(), ImportOptions::table);
+        options = with(options, self.message.as_deref(), ImportOptions::message);
+        options = with(options, self.max_object_bytes, ImportOptions::max_object_bytes);
+        with(options, self.max_expansion, ImportOptions::max_expansion)
+    }
+
+    fn read(&self) -> Outcome<interchange::Import> {
+        let spinner = common::spinner("reading");
+        let shown = spinner.downgrade();
+        let mut import = interchange::Import::new(self.options())?.on_progress(move |objects| {
+            shown.upgrade().inspect(|spinner| spinner.set_message(format!("read {objects} objects")));
+        });
+        for file in &self.files {
+            import = if file == Path::new("-") {
+                import.read("standard input", std::io::stdin().lock())?
+            } else {
+                import.read_path(file)?
+            };
+        }
+        Ok(import)
+    }
+
+    pub fn run(&self, target: &Target) -> Outcome {
+        let trial = target.address.catalog_in(&Store::in_memory()?)?;
+        let import = self.read()?;
+
+        let spinner = common::spinner("storing");
+        let is_new = !target.store.metadata().is_ok_and(|file| file.len() > 0);
+        let store = match (self.dry_run, is_new) {
+            (true, true) => trial.store().clone(),
+            (true, false) => common::open_read_only(&target.store)?.scratch_copy()?,
+            (false, _) => Store::open(&target.store)?,
+        };
+        let mut catalog = target.address.catalog_in(&store)?;
+        if let Ok(user) = std::env::var("USER").or_else(|_| std::env::var("USERNAME")) {
+            catalog = catalog.with_author(user);
+        }
+        let committed = import.apply(&catalog)?;
+        drop(spinner);
+
+        let (changed, commit) = (committed.changed(), committed.number());
+        let report = committed.into_value();
+        report.notes.iter().for_each(|note| common::note(note));
+        if self.json {
+            let commit = (changed && !self.dry_run).then_some(commit);
+            return output::json(&Summary { commit, changed, dry_run: self.dry_run, report: &report });
+        }
+        print_changes(&report)?;
+        let path = printable(&target.store.display().to_string());
+        output::line(&match (self.dry_run, changed) {
+            (true, _) => "Dry run: nothing was stored.".to_owned(),
+            (false, false) => format!("Nothing changed, so {path} stays at commit {commit}."),
+            (false, true) if is_new => format!("Created {path} with commit {commit}."),
+            (false, true) => format!("Stored in {path} as commit {commit}."),
+        })?;
+        if is_new && changed && !self.dry_run {
+            suggest_next_steps(&catalog, target)?;
+        }
+        Ok(())
+    }
+}
+
+fn print_changes(report: &ImportReport) -> Outcome {
+    let kinds = [
+        ("databases", report.databases),
+        ("tables", report.tables),
+        ("table versions", report.table_versions),
+        ("partitions", report.partitions),
+    ];
+    output::facts(kinds.into_iter().filter(|(_, changes)| *changes != Changes::default()).map(
+        |(kind, changes)| {
+            let Changes { created, updated, unchanged, deleted, .. } = changes;
+            let pruned = if deleted > 0 { format!(", {deleted} deleted") } else { String::new() };
+            (kind, format!("{created} created, {updated} updated, {unchanged} unchanged{pruned}"))
+        },
+    ))?;
+    report.deleted_tables.iter().try_for_each(|table| output::line(&format!("deleted {}", printable(table))))
+}
+
+fn suggest_next_steps(catalog: &Catalog, target: &Target) -> Outcome {
+    let mut program = vec![std::env::args_os().next().unwrap_or_default().to_string_lossy().into_owned()];
+    for (flag, value, default) in [
+        ("--store", &*target.store.to_string_lossy(), DEFAULT_STORE),
+        ("--account", catalog.account(), Store::DEFAULT_ACCOUNT),
+        ("--region", catalog.region(), Store::DEFAULT_REGION),
+    ] {
+        if value != default {
+            program.extend([flag.to_owned(), value.to_owned()]);
+        }
+    }
+    let mut commands = vec![vec!["ls".to_owned()]];
+    let view = catalog.view()?;
+    let mut fullest = None;
+    for database in view.databases().take(20) {
+        let database = database?.name;
+        for table in view.table_names(&database)?.take(50) {
+            let table = table?;
+            fullest =
+                fullest.max(Some((view.partitions(&database, &table).count()?, database.clone(), table)));
+        }
+    }
+    if let Some((partitions, database, table)) = fullest {
+        let table = format!("{database}.{table}");
+        commands
+            .extend([vec!["ls".to_owned(), database.to_string()], vec!["show".to_owned(), table.clone()]]);
+        commands.extend((partitions > 0).then(|| vec!["partitions".to_owned(), table]));
+    }
+    common::say("\nTry next:");
+    for command in commands {
+        let words = program.iter().chain(&command).map(String::as_str);
+        shlex::try_join(words).iter().for_each(|line| common::say(&format!("  {line}")));
+    }
+    Ok(())
+}

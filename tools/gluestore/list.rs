@@ -1,0 +1,104 @@
+//! `ls` and `versions`.
+
+use gluestore::View;
+use gluestore::model::Table;
+use serde_json::json;
+
+use crate::Target;
+use crate::common::{self, Outcome};
+use crate::output::{self, or_blank};
+use crate::reading::{Reading, find_table};
+
+#[derive(clap::Args)]
+pub struct Ls {
+    /// The database whose tables to list
+    #[arg(value_name = "DB")]
+    database: Option<String>,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+impl Ls {
+    pub fn run(&self, target: &Target) -> Outcome {
+        let view = self.reading.view(target)?;
+        match &self.database {
+            None if self.reading.json => output::json_list("DatabaseList", view.databases()),
+            None => list_databases(&view),
+            Some(database) if self.reading.json => output::json_list("TableList", view.tables(database)?),
+            Some(database) => list_tables(&view, database),
+        }
+    }
+}
+
+fn list_databases(view: &View) -> Outcome {
+    let rows = view.databases().map(|database| {
+        let database = database?;
+        let tables = view.table_count(&database.name)?;
+        Ok(vec![database.name.to_string(), tables.to_string(), or_blank(database.description)])
+    });
+    if output::columns(&["DATABASE", "TABLES", "DESCRIPTION"], rows)? == 0 {
+        let catalog = view.catalog();
+        common::say(&format!(
+            "The catalog of {} in {} has no databases.",
+            catalog.account(),
+            catalog.region()
+        ));
+    }
+    Ok(())
+}
+
+fn key_names(table: &Table) -> String {
+    table.keys().iter().map(|key| key.name.as_str()).collect::<Vec<_>>().join(",")
+}
+
+fn list_tables(view: &View, database: &str) -> Outcome {
+    let rows = view.tables(database)?.map(|table| {
+        let table = table?;
+        Ok(vec![
+            table.name.to_string(),
+            or_blank(table.table_type.as_ref()),
+            or_blank(table.version_id),
+            table.columns().len().to_string(),
+            key_names(&table),
+            view.partitions(database, &table.name).count()?.to_string(),
+            or_blank(table.location()),
+        ])
+    });
+    if output::columns(&["TABLE", "TYPE", "VERSION", "COLUMNS", "KEYS", "PARTITIONS", "LOCATION"], rows)? == 0
+    {
+        common::say(&format!("The database {database:?} has no tables."));
+    }
+    Ok(())
+}
+
+#[derive(clap::Args)]
+pub struct Versions {
+    /// The table
+    #[arg(value_name = "DB.TABLE")]
+    table: String,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+impl Versions {
+    pub fn run(&self, target: &Target) -> Outcome {
+        let view = self.reading.view(target)?;
+        let (database, table) = find_table(&view, &self.table)?;
+        let versions = view.table_versions(&database, &table.name)?;
+        if self.reading.json {
+            let shaped = |table: Table| json!({"Table": table, "VersionId": table.version_id});
+            return output::json_list("TableVersions", versions.map(|version| version.map(shaped)));
+        }
+        let rows = versions.map(|version| {
+            let version = version?;
+            Ok(vec![
+                or_blank(version.version_id),
+                or_blank(version.update_time),
+                version.columns().len().to_string(),
+                key_names(&version),
+                or_blank(version.location()),
+            ])
+        });
+        output::columns(&["VERSION", "UPDATED", "COLUMNS", "KEYS", "LOCATION"], rows).map(drop)
+    }
+}

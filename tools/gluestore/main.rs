@@ -1,0 +1,70 @@
+//! `gluestore`: import a catalog and look at it.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod health;
+mod import;
+mod list;
+mod output;
+mod partitions;
+mod reading;
+mod show;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::common::{Address, DEFAULT_STORE, STORE_VARIABLE};
+
+/// A versioned store for AWS Glue Data Catalog metadata, in one file.
+#[derive(Parser)]
+#[command(version, after_help = "To start: gluestore import FILE, then gluestore ls")]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    target: Target,
+}
+
+/// The catalog that a command works on.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Store", next_display_order = 100)]
+struct Target {
+    /// The store's file
+    #[arg(long, global = true, value_name = "PATH", env = STORE_VARIABLE, default_value = DEFAULT_STORE)]
+    store: PathBuf,
+    #[command(flatten)]
+    address: Address,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Add and update databases, tables and partitions from JSON, as one commit
+    Import(import::Import),
+    /// List the databases, or the tables of one
+    Ls(list::Ls),
+    /// Show a table's definition
+    Show(show::Show),
+    /// List a table's versions, newest first
+    Versions(list::Versions),
+    /// List, count or filter a table's partitions
+    Partitions(partitions::Partitions),
+    /// Count what the catalog holds, and show what takes the space
+    Stats(health::Stats),
+    /// Read the whole store and check it
+    Verify(health::Verify),
+}
+
+fn main() -> ExitCode {
+    let Arguments { command, target } = Arguments::parse();
+    common::finish(match command {
+        Command::Import(command) => command.run(&target),
+        Command::Ls(command) => command.run(&target),
+        Command::Show(command) => command.run(&target),
+        Command::Versions(command) => command.run(&target),
+        Command::Partitions(command) => command.run(&target),
+        Command::Stats(command) => command.run(&target),
+        Command::Verify(command) => command.run(&target),
+    })
+}

@@ -1,0 +1,96 @@
+//! `partitions`.
+
+use gluestore::Error;
+use serde_json::json;
+
+use crate::Target;
+use crate::common::text::{printable, printable_lines};
+use crate::common::{self, Failure, Outcome};
+use crate::output::{self, or_blank};
+use crate::reading::{Reading, find_table};
+
+#[derive(clap::Args)]
+pub struct Partitions {
+    /// The table
+    #[arg(value_name = "DB.TABLE")]
+    table: String,
+    /// A Glue expression, such as "dt >= '2026-08-01' AND region IN ('eu', 'us')"
+    #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
+    filter: Option<String>,
+    /// Print only how many match
+    #[arg(long)]
+    count: bool,
+    /// Print the plan and the rows touched instead of the partitions
+    #[arg(long)]
+    explain: bool,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+/// Shows the part of a filter around its fault, with a mark under the place.
+fn pointing_at_fault(error: Error, filter: &str) -> Failure {
+    const CONTEXT: usize = 50;
+    let Some((before, after)) = error.position().and_then(|position| filter.split_at_checked(position))
+    else {
+        return error.into();
+    };
+    let start = before.char_indices().rev().nth(CONTEXT).map_or(0, |(start, _)| start);
+    let (before, after) = (printable(&before[start..]), after.chars().take(CONTEXT).collect::<String>());
+    Failure::Usage(format!(
+        "{error}\n  {before}{}\n  {}^",
+        printable(&after),
+        " ".repeat(before.chars().count())
+    ))
+}
+
+impl Partitions {
+    pub fn run(&self, target: &Target) -> Outcome {
+        let view = self.reading.view(target)?;
+        let (database, table) = find_table(&view, &self.table)?;
+        let filter = self.filter.as_deref().unwrap_or_default();
+        let query = view.partitions(&database, &table.name).filter(filter);
+        let query = query.map_err(|error| pointing_at_fault(error, filter))?;
+
+        if self.explain {
+            let found = query.explain()?;
+            if !self.reading.json {
+                return output::line(&printable_lines(&found.to_string()));
+            }
+            return output::json(&json!({
+                "Plan": found.plan,
+                "Indexes": found.indexes,
+                "IndexEntries": found.index_entries,
+                "Touched": found.touched,
+                "Matched": found.matched,
+                "Total": found.total,
+            }));
+        }
+        if self.count {
+            return output::line(&query.count()?.to_string());
+        }
+        if self.reading.json {
+            return output::json_list("Partitions", query);
+        }
+        let keys = table.keys().len().max(1);
+        let mut header: Vec<&str> = table.keys().iter().map(|key| key.name.as_str()).collect();
+        header.resize(keys, "VALUES");
+        header.push("LOCATION");
+        let rows = query.into_iter().map(|partition| {
+            let partition = partition?;
+            let mut row: Vec<String> = partition.values.iter().map(ToString::to_string).collect();
+            // A partition from before a change of keys may have more values than there are columns.
+            let last = row.drain((keys - 1).min(row.len())..).collect::<Vec<_>>().join("/");
+            row.resize(keys - 1, String::new());
+            row.extend([last, or_blank(partition.location())]);
+            Ok(row)
+        });
+        if output::columns(&header, rows)? == 0 {
+            common::say(if self.filter.is_some() {
+                "No partition matches."
+            } else {
+                "The table has no partitions."
+            });
+        }
+        Ok(())
+    }
+}
