@@ -44,3 +44,8 @@ pub use crate::clock::Clock;
 pub use crate::error::{Error, ErrorKind, ObjectKind, Result};
 pub use crate::options::OpenOptions;
 pub use crate::store::Store;
+
+/// Runs the Rust examples of the manual.
+#[cfg(all(doctest, feature = "import"))]
+#[doc = concat!(include_str!("../README.md"), include_str!("../docs/library.md"))]
+struct Manual;

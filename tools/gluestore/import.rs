@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use gluestore::interchange::{self, Changes, ImportOptions, ImportReport};
-use gluestore::{Catalog, Store};
+use gluestore::{Catalog, Committed, CompactOptions, Store};
 
 use crate::common::text::printable;
 use crate::common::{self, DEFAULT_STORE, Outcome};
@@ -84,22 +84,44 @@ impl Import {
         Ok(import)
     }
 
+    fn store(
+        &self,
+        import: &interchange::Import,
+        target: &Target,
+    ) -> Outcome<(Catalog, Committed<ImportReport>)> {
+        let apply = |store: Store| -> Outcome<_> {
+            let mut catalog = target.address.catalog_in(&store)?;
+            if let Ok(user) = std::env::var("USER").or_else(|_| std::env::var("USERNAME")) {
+                catalog = catalog.with_author(user);
+            }
+            import.apply(&catalog).map(|committed| (catalog, committed)).map_err(Into::into)
+        };
+        let existing = target.store.metadata().ok();
+        if self.dry_run {
+            let has_content = existing.is_some_and(|file| file.len() > 0);
+            let original =
+                if has_content { common::open_read_only(&target.store)? } else { Store::in_memory()? };
+            return apply(original.scratch_copy()?);
+        }
+        if existing.is_none() {
+            // A new store is built aside, so that a refused import leaves no file behind.
+            let (catalog, committed) = apply(Store::in_memory()?.scratch_copy()?)?;
+            match catalog.store().compact_into(&target.store, CompactOptions::new()) {
+                Err(_) if target.store.exists() => {}
+                written => return Ok(written.map(|_| (catalog, committed))?),
+            }
+        }
+        apply(Store::open(&target.store)?)
+    }
+
     pub fn run(&self, target: &Target) -> Outcome {
-        let trial = target.address.catalog_in(&Store::in_memory()?)?;
+        // A mistyped account should not have to wait for the reading.
+        target.address.catalog_in(&Store::in_memory()?)?;
         let import = self.read()?;
 
         let spinner = common::spinner("storing");
         let is_new = !target.store.metadata().is_ok_and(|file| file.len() > 0);
-        let store = match (self.dry_run, is_new) {
-            (true, true) => trial.store().clone(),
-            (true, false) => common::open_read_only(&target.store)?.scratch_copy()?,
-            (false, _) => Store::open(&target.store)?,
-        };
-        let mut catalog = target.address.catalog_in(&store)?;
-        if let Ok(user) = std::env::var("USER").or_else(|_| std::env::var("USERNAME")) {
-            catalog = catalog.with_author(user);
-        }
-        let committed = import.apply(&catalog)?;
+        let (catalog, committed) = self.store(&import, target)?;
         drop(spinner);
 
         let (changed, commit) = (committed.changed(), committed.number());

@@ -115,7 +115,11 @@ impl<'r> JsonStream<'r> {
         Ok(true)
     }
 
-    pub(super) fn too_large(&mut self) -> Error {
+    fn too_deep(&mut self, ahead: usize) -> Error {
+        self.error(ahead, format_args!("the JSON nests deeper than {MAX_DEPTH} levels"))
+    }
+
+    fn too_large(&mut self) -> Error {
         let most = self.max_value_bytes;
         self.error(0, format_args!("this value is longer than {most} bytes; raise --max-object-bytes"))
     }
@@ -187,13 +191,14 @@ impl<'r> JsonStream<'r> {
         let ahead = (line_start.unwrap_or(0) + fault.column()).saturating_sub(1).min(self.rest().len());
         let text = fault.to_string();
         let cause = text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause);
-        match std::str::from_utf8(&self.rest()[..ahead]) {
-            Err(bad) if bad.error_len().is_some() || cause.starts_with("invalid unicode") => {
+        match std::str::from_utf8(&self.rest()[..self.rest().len().min(ahead + 4)]) {
+            Err(bad) if bad.error_len().is_some() => {
                 self.error(bad.valid_up_to(), "the text is not UTF-8; save the file as UTF-8")
             }
             _ if fault.is_eof() => {
                 self.error(ahead, "invalid JSON: the input ends inside a value; is it cut short?")
             }
+            _ if cause.starts_with("recursion limit") => self.too_deep(ahead),
             _ if fault.is_syntax() => self.error(ahead, format_args!("invalid JSON: {cause}")),
             // serde quotes the offending value, which may be very long.
             _ => self.error(ahead, cause.chars().take(300).collect::<String>()),
@@ -235,7 +240,7 @@ impl<'r> JsonStream<'r> {
 
     fn each_until(&mut self, closer: u8, mut visit: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
         if self.depth == MAX_DEPTH {
-            return Err(self.error(0, format_args!("the JSON nests deeper than {MAX_DEPTH} levels")));
+            return Err(self.too_deep(0));
         }
         self.next += 1;
         self.depth += 1;

@@ -1,0 +1,120 @@
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use gluestore::interchange::{DumpOptions, Import, ImportOptions, ImportReport, dump};
+use gluestore::model::{Column, Database, Partition, StorageDescriptor, Table, Timestamp};
+use gluestore::{Catalog, ErrorKind, Partitions, Result, Store};
+
+pub const LAKE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/lake.json");
+pub const NOW: i64 = 1_800_000_000;
+
+/// An empty catalog whose clock stands still.
+pub fn empty() -> Catalog {
+    Store::options().clock(|| Timestamp::from_seconds(NOW)).in_memory().unwrap().catalog()
+}
+
+pub fn keyed(name: &str, keys: &[(&str, &str)]) -> Table {
+    Table::new(name)
+        .partition_keys(
+            keys.iter().map(|(name, data_type)| Column::new(*name, *data_type)).collect::<Vec<_>>(),
+        )
+        .storage_descriptor(StorageDescriptor::default().columns([Column::new("id", "bigint")]))
+}
+
+/// Creates the table `db.t` with these keys and partitions.
+pub fn fill(catalog: &Catalog, keys: &[(&str, &str)], partitions: impl IntoIterator<Item = Partition>) {
+    let filled = catalog.write(|tx| {
+        tx.create_database(Database::new("db"))?;
+        tx.create_table("db", keyed("t", keys))?;
+        tx.add_partitions("db", "t", partitions)
+    });
+    filled.unwrap();
+}
+
+pub fn numbered(numbers: std::ops::Range<u32>) -> impl Iterator<Item = Partition> {
+    numbers.map(|number| Partition::new([number.to_string()]))
+}
+
+/// Each partition's values, joined by slashes.
+pub fn values(query: Partitions<'_>) -> Vec<String> {
+    query.into_iter().map(|partition| partition.unwrap().values.join("/")).collect()
+}
+
+pub fn kind<T>(outcome: Result<T>) -> Option<ErrorKind> {
+    outcome.err().map(|error| error.kind())
+}
+
+pub fn import_with(
+    catalog: &Catalog,
+    options: ImportOptions,
+    input: impl AsRef<[u8]>,
+) -> Result<ImportReport> {
+    Ok(Import::new(options)?.read("in.json", input.as_ref())?.apply(catalog)?.into_value())
+}
+
+pub fn import(catalog: &Catalog, input: impl ToString) -> ImportReport {
+    import_with(catalog, ImportOptions::new(), input.to_string()).unwrap()
+}
+
+pub fn dumped(catalog: &Catalog) -> String {
+    let mut out = Vec::new();
+    dump(&catalog.view().unwrap(), &DumpOptions::new().versions(true), &mut out).unwrap();
+    String::from_utf8(out).unwrap()
+}
+
+pub struct Ran {
+    pub status: i32,
+    pub out: String,
+    pub err: String,
+}
+
+/// A working folder for the programs.
+pub struct Folder(tempfile::TempDir);
+
+impl Folder {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn with_lake() -> Self {
+        let folder = Self::new();
+        folder.ok(&["gluestore", "import", LAKE]);
+        folder
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    /// The programs' default store.
+    pub fn store(&self) -> PathBuf {
+        self.path("catalog.gluestore")
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn command(&self, words: &[&str]) -> Command {
+        let programs = Path::new(env!("CARGO_BIN_EXE_gluestore")).parent().unwrap().to_owned();
+        let others = std::env::var_os("PATH").unwrap_or_default();
+        let path =
+            std::env::join_paths([programs].into_iter().chain(std::env::split_paths(&others))).unwrap();
+        let mut command = Command::new(words[0]);
+        command.args(&words[1..]).current_dir(&self.0).env("PATH", path).env_remove("GLUESTORE_STORE");
+        command
+    }
+
+    pub fn run(&self, words: &[&str]) -> Ran {
+        let output = self.command(words).output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Ran { status: output.status.code().unwrap(), out: text(output.stdout), err: text(output.stderr) }
+    }
+
+    pub fn ok(&self, words: &[&str]) -> String {
+        let ran = self.run(words);
+        assert_eq!(ran.status, 0, "{words:?}: {}", ran.err);
+        ran.out
+    }
+}
