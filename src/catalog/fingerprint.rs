@@ -5,7 +5,7 @@ use std::fmt;
 use super::content::{columns_digest, format_digest, put_parameters};
 use super::keys;
 use crate::codec::{Decoder, put_bytes, put_optional, put_varint};
-use crate::engine::{Reader, Txn};
+use crate::engine::{Reader, Row, Txn};
 use crate::error::Result;
 use crate::model::{Columns, StorageDescriptor};
 
@@ -101,15 +101,28 @@ impl Tally {
     }
 
     /// An empty set has no row.
-    pub(super) fn load(reader: &Reader<'_>, space: u8, owner: u64) -> Result<Self> {
-        let Some(row) = reader.get(&keys::owned(space, owner))? else { return Ok(Self::default()) };
+    fn in_row(row: Option<&Row>) -> Result<Self> {
+        let Some(row) = row else { return Ok(Self::default()) };
         let mut input = Decoder(row.value());
         Ok(Self { count: input.varint()?, sum: halves(&input.array()?) })
     }
 
-    pub(super) fn store(&self, txn: &mut Txn, space: u8, owner: u64) -> Result<()> {
-        let mut value = Vec::new();
-        self.put(&mut value);
-        txn.write(&keys::owned(space, owner), (self.count > 0).then_some(&value))
+    pub(super) fn load(reader: &Reader<'_>, space: u8, owner: u64) -> Result<Self> {
+        Self::in_row(reader.get(&keys::owned(space, owner))?.as_ref())
+    }
+
+    pub(super) fn change(txn: &mut Txn, space: u8, owner: u64, change: impl FnOnce(&mut Self)) -> Result<()> {
+        let key = keys::owned(space, owner);
+        let old = txn.reader().get(&key)?;
+        let (mut tally, mut value, mut batch) =
+            (Self::in_row(old.as_ref())?, Vec::with_capacity(48), txn.batch());
+        change(&mut tally);
+        tally.put(&mut value);
+        batch.write(&key, old.as_ref(), (tally.count > 0).then_some(&value));
+        txn.apply(batch)
+    }
+
+    pub(super) fn store(self, txn: &mut Txn, space: u8, owner: u64) -> Result<()> {
+        Self::change(txn, space, owner, |tally| *tally = self)
     }
 }

@@ -21,6 +21,8 @@ pub(super) type Checksum = [u8; 16];
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Effort {
+    /// The journal: soon thrown away, so not worth entropy coding.
+    Least = -1,
     /// A writer is waiting.
     Quick = 1,
     /// Compaction: written once and kept.

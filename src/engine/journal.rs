@@ -90,7 +90,7 @@ impl Memtable {
             put_varint(&mut payload, counter);
         }
         rows.serialize(0..rows.len(), &mut payload);
-        let sealed = envelope::seal(&self.last_record.to_be_bytes(), &payload, Effort::Quick)?;
+        let sealed = envelope::seal(&self.last_record.to_be_bytes(), &payload, Effort::Least)?;
         writer.append_journal(self.last_record, &sealed)
     }
 

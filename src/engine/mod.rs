@@ -5,6 +5,7 @@
 //! [journal], and from there in bulk into compressed [chunks].
 
 mod blobs;
+mod bloom;
 mod chunks;
 mod cursor;
 mod envelope;

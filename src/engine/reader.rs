@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::bloom::KeyHash;
 use super::chunks::{ChunkCache, Chunks};
 use super::cursor::Cursor;
 use super::journal::{Head, Snapshot};
@@ -101,8 +102,8 @@ impl<'a> Reader<'a> {
     }
 
     fn newest(&self, key: &[u8]) -> Result<Option<Row>> {
-        let versioned = space::is_versioned(key);
-        for run in self.runs_newest_first() {
+        let (versioned, hash) = (space::is_versioned(key), KeyHash::of(key));
+        for run in self.runs_newest_first().filter(|run| run.may_hold(hash)) {
             if let Some(index) = run.find(key) {
                 return Row::new(Arc::clone(run), index, versioned);
             }

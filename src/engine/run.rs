@@ -2,8 +2,9 @@
 
 use std::cmp::Ordering;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use super::bloom::{Bloom, KeyHash};
 use crate::codec::{Decoder, malformed, put_varint, shared_prefix_len};
 use crate::error::Result;
 
@@ -24,11 +25,13 @@ struct Slot {
 pub(crate) struct Run {
     bytes: Vec<u8>,
     slots: Vec<Slot>,
+    /// Made when it is first asked for, by which time the run is shared and no longer changes.
+    bloom: OnceLock<Bloom>,
 }
 
 impl Run {
     pub(crate) fn with_capacity(rows: usize, bytes: usize) -> Self {
-        Self { bytes: Vec::with_capacity(bytes), slots: Vec::with_capacity(rows) }
+        Self { bytes: Vec::with_capacity(bytes), slots: Vec::with_capacity(rows), bloom: OnceLock::new() }
     }
 
     #[inline]
@@ -119,6 +122,12 @@ impl Run {
     pub(super) fn find(&self, key: &[u8]) -> Option<usize> {
         let index = self.lower_bound(key);
         (index < self.len() && self.key(index) == key).then_some(index)
+    }
+
+    /// False if the run surely lacks the key.
+    #[inline]
+    pub(super) fn may_hold(self: &Arc<Self>, hash: KeyHash) -> bool {
+        self.bloom.get_or_init(|| Bloom::of(self.slots.iter().map(|slot| self.key_in(slot)))).may_hold(hash)
     }
 
     /// Lays `rows` of `newer` over this run.

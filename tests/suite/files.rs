@@ -58,7 +58,7 @@ fn a_flipped_byte_or_a_cut_is_an_error_or_harmless() {
     let read = || Store::options().read_only(true).open(folder.store()).map(|store| dumped(&store.catalog()));
     let (whole, expected, mut random) =
         (fs::read(folder.store()).unwrap(), read().unwrap(), fastrand::Rng::with_seed(3));
-    let used: Vec<usize> = (0..whole.len()).filter(|at| whole[*at] != 0).collect();
+    let used: Vec<usize> = (0..whole.len()).filter(|at| !matches!(whole[*at], 0 | 0xff)).collect();
     let mut refused = 0;
     for round in 0..200 {
         let (mut bytes, at) = (whole.clone(), used[random.usize(..used.len())]);

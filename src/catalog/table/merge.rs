@@ -46,7 +46,7 @@ impl Transaction {
         let created = *table.create_time.get_or_insert(self.now());
         table.update_time.get_or_insert(created);
         self.atomically(|tx| {
-            let row = encode_version(tx, &table)?;
+            let row = encode_version(tx, &table, None)?;
             tx.txn().write(&key, Some(&row))?;
             tx.retally(&owner, None, None).map(|()| Some(Outcome::Created))
         })

@@ -14,7 +14,7 @@ use super::content::columns_weight;
 use super::database::DatabaseRef;
 use super::fingerprint::{Fingerprint, Tally};
 use super::{Listing, View, keys};
-use crate::engine::Reader;
+use crate::engine::{Reader, Row};
 use crate::error::{Error, ObjectKind, Quoted, Result};
 use crate::model::name::folded;
 use crate::model::value::KeyType;
@@ -32,8 +32,8 @@ pub(super) struct TableRef {
     pub(super) database: DatabaseRef,
     pub(super) name: Text,
     pub(super) head: TableHead,
-    /// The commit that wrote the head.
-    written: u64,
+    /// The head as it is stored, once it is.
+    row: Option<Row>,
 }
 
 impl TableRef {
@@ -55,7 +55,7 @@ fn key_types(table: &Table) -> Vec<KeyType> {
 fn find_table(reader: &Reader<'_>, database: &DatabaseRef, folded_name: &str) -> Result<Option<TableRef>> {
     let Some(row) = reader.get(&keys::table(database.id, folded_name))? else { return Ok(None) };
     let head = TableHead::decode(row.value())?;
-    Ok(Some(TableRef { database: database.clone(), name: folded_name.into(), head, written: row.written() }))
+    Ok(Some(TableRef { database: database.clone(), name: folded_name.into(), head, row: Some(row) }))
 }
 
 impl View {
@@ -84,10 +84,10 @@ impl View {
             Ok((Arc::new(LoadedTable { key_types: key_types(&definition), definition }), weight))
         };
         // Until a commit is durable, its number and ids may yet be given to other content.
-        if table.written > reader.head().commit {
-            return load().map(|(loaded, _)| loaded);
+        match table.row.as_ref().map(Row::written).filter(|written| *written <= reader.head().commit) {
+            Some(written) => self.caches().tables.get_or_load((table.head.id, written), load),
+            None => load().map(|(loaded, _)| loaded),
         }
-        self.caches().tables.get_or_load((table.head.id, table.written), load)
     }
 
     /// Fills in the members that a version's row leaves to its keys.

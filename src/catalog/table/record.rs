@@ -7,14 +7,16 @@
 use rkyv::option::ArchivedOption;
 use rkyv::string::ArchivedString;
 
-use crate::catalog::content::{canonical_json, fill_defaults, put_parameters, storable_json, stored_json};
+use crate::catalog::content::{
+    canonical_json, columns_digest, fill_defaults, format_digest, put_parameters, storable_json, stored_json,
+};
 use crate::catalog::fingerprint::{Fingerprint, describe_columns, describe_descriptor};
 use crate::catalog::{Caches, Transaction};
 use crate::codec::{Decoder, Record, put_optional, put_varint, zigzag};
-use crate::engine::{BlobId, Reader};
+use crate::engine::{BlobId, Reader, blob_id};
 use crate::error::{Error, Quoted, Result};
 use crate::model::name::stored_name;
-use crate::model::{Parameters, StorageDescriptor, Table, Text, Timestamp, VersionId};
+use crate::model::{Columns, Parameters, StorageDescriptor, Table, Text, Timestamp, VersionId};
 
 /// An index entry holds the values before its own, so their size grows with the square of this.
 const MAX_PARTITION_KEYS: usize = 256;
@@ -150,18 +152,36 @@ fn entries(parameters: Option<&Parameters>) -> Option<Vec<Entry>> {
     )
 }
 
-pub(super) fn encode_version(tx: &mut Transaction, table: &Table) -> Result<Vec<u8>> {
+/// The blobs of `replaced`, the current version, need no interning: its row keeps them alive.
+pub(super) fn encode_version(
+    tx: &mut Transaction,
+    table: &Table,
+    replaced: Option<&Table>,
+) -> Result<Vec<u8>> {
+    let old = replaced.and_then(|table| table.storage_descriptor.as_ref());
+    let intern =
+        |tx: &mut Transaction, columns: &Option<Columns>, old: Option<&Option<Columns>>| match columns {
+            Some(same) if old.and_then(Option::as_ref).map(columns_digest) == Some(columns_digest(same)) => {
+                Ok(Some(blob_id(columns_digest(same))))
+            }
+            _ => columns.as_ref().map(|columns| tx.intern_columns(columns)).transpose(),
+        };
     let string = |text: &Option<Text>| text.as_deref().map(str::to_owned);
     let descriptor = match &table.storage_descriptor {
         None => None,
         Some(descriptor) => Some(DescriptorRecord {
-            columns: descriptor.columns.as_ref().map(|columns| tx.intern_columns(columns)).transpose()?,
-            format: tx.intern_format(&descriptor.format)?,
+            columns: intern(tx, &descriptor.columns, old.map(|old| &old.columns))?,
+            format: match old {
+                Some(old) if format_digest(&old.format) == format_digest(&descriptor.format) => {
+                    blob_id(format_digest(&old.format))
+                }
+                _ => tx.intern_format(&descriptor.format)?,
+            },
             location: string(&descriptor.location),
             parameters: entries(descriptor.parameters.as_ref()),
         }),
     };
-    let partition_keys = table.partition_keys.as_ref().map(|keys| tx.intern_columns(keys)).transpose();
+    let partition_keys = intern(tx, &table.partition_keys, replaced.map(|old| &old.partition_keys));
     let times = [table.create_time, table.update_time, table.last_access_time, table.last_analyzed_time];
     VersionRecord {
         descriptor,

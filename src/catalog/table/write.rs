@@ -106,8 +106,8 @@ impl Transaction {
         self.atomically(|tx| {
             let (id, set) = (tx.txn().new_id(), tx.txn().new_id());
             let head = TableHead { id, set, version, fingerprint: fingerprint_of(&table) };
-            let new = TableRef { database, name: table.name.clone(), head, written: tx.commit() };
-            tx.write_current(&new, &table)?;
+            let new = TableRef { database, name: table.name.clone(), head, row: None };
+            tx.write_current(&new, &table, None)?;
             tx.retally(&new, None, Some(new.member(&Tally::default())))
         })
     }
@@ -134,19 +134,23 @@ impl Transaction {
             new.head.set = self.txn().new_id();
             self.copy_partitions(old.head.set, new.head.set, &types)?;
         }
-        self.write_current(&new, &table)?;
+        self.write_current(&new, &table, Some(&before.definition))?;
         self.retally(&new, Some(old.member(&partitions)), Some(new.member(&partitions)))
     }
 
-    fn write_current(&mut self, table: &TableRef, definition: &Table) -> Result<()> {
-        let row = encode_version(self, definition)
+    fn write_current(
+        &mut self,
+        table: &TableRef,
+        definition: &Table,
+        replaced: Option<&Table>,
+    ) -> Result<()> {
+        let row = encode_version(self, definition, replaced)
             .map_err(|error| error.within(format!("table {}", Quoted(&table.name))))?;
         let head_key = keys::table(table.database.id, &table.name);
-        let old_head = self.reader()?.get(&head_key)?;
         let mut batch = self.txn().batch();
         // Version ids only rise, so this key is new.
         batch.write(&keys::version(table.head.id, table.head.version), None, Some(&row));
-        batch.write(&head_key, old_head.as_ref(), Some(&table.head.encode()));
+        batch.write(&head_key, table.row.as_ref(), Some(&table.head.encode()));
         self.txn().apply(batch)
     }
 
@@ -162,10 +166,10 @@ impl Transaction {
         if old == new {
             return Ok(());
         }
-        let mut tables = Tally::load(&self.reader()?, keys::DATABASE_TALLY, table.database.id)?;
-        old.into_iter().for_each(|member| tables.remove(member));
-        new.into_iter().for_each(|member| tables.add(member));
-        tables.store(self.txn(), keys::DATABASE_TALLY, table.database.id)
+        Tally::change(self.txn(), keys::DATABASE_TALLY, table.database.id, |tables| {
+            old.into_iter().for_each(|member| tables.remove(member));
+            new.into_iter().for_each(|member| tables.add(member));
+        })
     }
 }
 
