@@ -47,7 +47,13 @@ fn compact(arguments: &Arguments) -> Outcome<CompactReport> {
     Ok(match &arguments.into {
         _ if arguments.dry_run => common::open_read_only(&arguments.store)?.compact_dry_run(options)?,
         Some(copy) => common::open_read_only(&arguments.store)?.compact_into(copy, options)?,
-        None => Store::options().create(false).open(&arguments.store)?.compact(options)?,
+        None => {
+            let mut report = Store::options().create(false).open(&arguments.store)?.compact(options)?;
+            // Closing the store has added a few pages of bookkeeping.
+            report.bytes_after =
+                arguments.store.metadata().map(|file| file.len()).ok().or(report.bytes_after);
+            report
+        }
     })
 }
 

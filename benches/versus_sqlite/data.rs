@@ -43,7 +43,7 @@ fn columns(seed: usize, count: usize) -> Columns {
         let (word, (fact, data_type)) =
             (WORDS[random.usize(..WORDS.len())], FACTS[random.usize(..FACTS.len())]);
         let column = Column::new(format!("{word}_{fact}_{index}"), data_type);
-        if index % 3 == 0 { column.comment(format!("The {fact} of the {word}")) } else { column }
+        if index.is_multiple_of(3) { column.comment(format!("The {fact} of the {word}")) } else { column }
     };
     (0..count).map(column).collect()
 }

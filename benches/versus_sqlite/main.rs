@@ -23,6 +23,9 @@ const UPDATES_PER_THREAD: usize = 250;
 
 /// Exclusive, shared, SQLite A and SQLite B, in the order of the columns.
 type Each<T> = [T; 4];
+const FILES: Each<&str> = ["exclusive", "shared", "a", "b"];
+
+type Part = (&'static str, fn(&Data));
 
 struct Contest {
     subjects: Each<Box<dyn Subject>>,
@@ -39,15 +42,27 @@ fn seconds(work: impl FnOnce()) -> f64 {
 impl Contest {
     fn new(first_table: &Table) -> Self {
         let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        let path = |name: &str| folder.path().join(name);
+        let [exclusive, shared, a, b] = FILES.map(|name| folder.path().join(name));
         let subjects: Each<Box<dyn Subject>> = [
-            Box::new(Gluestore::create(&path("exclusive"), true)),
-            Box::new(Gluestore::create(&path("shared"), false)),
-            Box::new(Sqlite::create(&path("a"), Layout::JsonRows)),
-            Box::new(Sqlite::create(&path("b"), Layout::Normalised)),
+            Box::new(Gluestore::create(&exclusive, true)),
+            Box::new(Gluestore::create(&shared, false)),
+            Box::new(Sqlite::create(&a, Layout::JsonRows)),
+            Box::new(Sqlite::create(&b, Layout::Normalised)),
         ];
         subjects.iter().for_each(|subject| subject.create_tables(vec![first_table.clone()]));
         Self { subjects, folder }
+    }
+
+    /// Compacts and closes the stores, and prints what their files take for each of `count` objects.
+    fn print_sizes(self, what: &str, count: usize) -> tempfile::TempDir {
+        self.each(|subject| subject.compact());
+        drop(self.subjects);
+        let bytes = FILES.map(|name| self.folder.path().join(name).metadata().unwrap().len());
+        println!(
+            "| {what} | {} | | |",
+            bytes.map(|bytes| format!("{:.0} B", bytes as f64 / count as f64)).join(" | ")
+        );
+        self.folder
     }
 
     fn each<T>(&self, work: impl FnMut(&dyn Subject) -> T) -> Each<T> {
@@ -130,13 +145,6 @@ fn print_times(what: &str, times: Each<f64>) {
     println!("| {what} | {} | {} | {} |", times.map(time).join(" | "), against(a), against(b));
 }
 
-fn print_sizes(what: &str, bytes: Each<u64>, count: usize) {
-    println!(
-        "| {what} | {} | | |",
-        bytes.map(|bytes| format!("{:.0} B", bytes as f64 / count as f64)).join(" | ")
-    );
-}
-
 /// Times storing every partition, `batch` to a commit. Making them is not timed.
 fn load(data: &Data, batch: usize) -> (Contest, Each<f64>) {
     let contest = Contest::new(&data.events());
@@ -185,14 +193,7 @@ fn partitions(data: &Data) {
         |number| data.partition(number),
     );
     print_times("Get a partition", gets);
-    print_sizes(
-        "File size of a partition",
-        contest.each(|subject| subject.compacted_bytes()),
-        data.partitions,
-    );
-
-    let Contest { subjects, folder } = contest;
-    drop(subjects);
+    let folder = contest.print_sizes("File size of a partition", data.partitions);
     print_programs(&folder.path().join("exclusive"));
 }
 
@@ -260,7 +261,7 @@ fn versions(data: &Data) {
     let page = |before: usize| (before - 100..before).rev().map(|number| data.version(number)).collect();
     let times = contest.race(100, draw, |subject, before| subject.hundred_versions_before(*before), page);
     print_times("A page of 100 versions", times);
-    print_sizes("File size of a version", contest.each(|subject| subject.compacted_bytes()), data.versions);
+    contest.print_sizes("File size of a version", data.versions);
 }
 
 fn main() {
@@ -279,7 +280,7 @@ fn main() {
     );
     println!("| | exclusive | shared | SQLite A | SQLite B | against A (shared) | against B (shared) |");
     println!("|---|--:|--:|--:|--:|--:|--:|");
-    let parts: [(&str, fn(&Data)); 4] = [
+    let parts: [Part; 4] = [
         ("batches", partitions_in_batches),
         ("partitions", partitions),
         ("tables", tables),

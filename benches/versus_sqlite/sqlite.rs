@@ -1,7 +1,7 @@
 //! The two SQLite peers. They have one schema, and differ in what a row holds.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Mutex;
 
 use gluestore::Store;
@@ -17,7 +17,6 @@ const SETTINGS: &str = "
     PRAGMA synchronous = FULL;
     PRAGMA cache_size = -262144;
     PRAGMA mmap_size = 2147418112;
-    PRAGMA temp_store = MEMORY;
     CREATE TABLE descriptors (id INTEGER PRIMARY KEY, hash BLOB UNIQUE, body TEXT);
     CREATE TABLE tables (id INTEGER PRIMARY KEY, db TEXT, name TEXT, body TEXT, descriptor INTEGER, location TEXT,
         UNIQUE (db, name));
@@ -39,7 +38,6 @@ pub enum Layout {
 }
 
 pub struct Sqlite {
-    path: PathBuf,
     /// Threads share one connection, which beats waiting on SQLite's busy handler.
     session: Mutex<Session>,
 }
@@ -170,7 +168,7 @@ impl Sqlite {
         let clustering = if layout == Layout::Normalised { "WITHOUT ROWID" } else { "" };
         connection.execute_batch(&format!("{SETTINGS} {PARTITIONS} {clustering}; {INDEXES}")).unwrap();
         let descriptors = Descriptors { layout, decoded: HashMap::new(), last_stored: None };
-        Self { path: path.to_owned(), session: Mutex::new(Session { connection, descriptors }) }
+        Self { session: Mutex::new(Session { connection, descriptors }) }
     }
 
     fn write(&self, change: impl FnOnce(&mut Session)) {
@@ -262,11 +260,7 @@ impl Subject for Sqlite {
             .unwrap();
     }
 
-    fn compacted_bytes(&self) -> u64 {
-        let packed = self.path.with_extension("packed");
-        self.session.lock().unwrap().connection.execute("VACUUM INTO ?", [packed.to_str()]).unwrap();
-        let bytes = packed.metadata().unwrap().len();
-        std::fs::remove_file(packed).unwrap();
-        bytes
+    fn compact(&self) {
+        self.session.lock().unwrap().connection.execute_batch("VACUUM").unwrap();
     }
 }

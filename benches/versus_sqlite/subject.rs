@@ -27,8 +27,7 @@ pub trait Subject: Sync {
     fn hundred_versions_before(&self, version: u64) -> Vec<Table>;
     /// Gathers a planner's statistics, if there are any to gather.
     fn analyze(&self) {}
-    /// Reclaims space, and gives the size of the file.
-    fn compacted_bytes(&self) -> u64;
+    fn compact(&self);
 }
 
 pub struct Gluestore(Catalog);
@@ -90,7 +89,7 @@ impl Subject for Gluestore {
         view.table_versions_before(DATABASE, WIDE, version).unwrap().take(100).map(Result::unwrap).collect()
     }
 
-    fn compacted_bytes(&self) -> u64 {
-        self.0.store().compact(gluestore::CompactOptions::new()).unwrap().bytes_after.unwrap()
+    fn compact(&self) {
+        self.0.store().compact(gluestore::CompactOptions::new()).unwrap();
     }
 }

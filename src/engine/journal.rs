@@ -13,7 +13,7 @@ use crate::codec::{Decoder, put_varint, unzigzag, zigzag};
 use crate::error::{Error, Result};
 
 /// These bound the memory that the journal takes and the time that opening a store spends on it.
-const CHECKPOINT_WEIGHT: usize = 4 << 20;
+const CHECKPOINT_WEIGHT: usize = 8 << 20;
 const CHECKPOINT_RECORDS: u64 = 1024;
 
 const LAYOUT: u8 = 1;

@@ -13,6 +13,7 @@ mod inspect;
 mod journal;
 mod kv;
 mod log;
+mod mailbox;
 mod maintenance;
 mod reader;
 mod run;
@@ -41,7 +42,9 @@ pub(crate) use self::maintenance::Maintenance;
 pub(crate) use self::reader::{Reader, Row};
 pub(crate) use self::run::Run;
 pub(crate) use self::scan::Scan;
-pub(crate) use self::txn::{Batch, Txn};
+#[cfg(feature = "import")]
+pub(crate) use self::txn::Batch;
+pub(crate) use self::txn::Txn;
 pub(crate) use self::view::View;
 use crate::error::Result;
 

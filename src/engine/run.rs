@@ -226,7 +226,7 @@ pub(super) enum Tombstones {
 pub(super) struct Stack(Vec<Arc<Run>>);
 
 impl Stack {
-    const RATIO: usize = 4;
+    const RATIO: usize = 2;
 
     pub(super) fn runs(&self) -> &[Arc<Run>] {
         &self.0

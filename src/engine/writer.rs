@@ -4,14 +4,14 @@
 //! finished one joins a queue and gives up its turn, so the next runs while the disk syncs. The
 //! first waiter leads: it writes all that is queued with one sync, then hands the lead on.
 
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 use std::thread::{self, ThreadId};
 
-use crossbeam::channel::{Sender, bounded};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::journal::{Head, Memtable, Snapshot};
 use super::kv::{self, Access};
+use super::mailbox::{Address, Mailbox};
 use super::run::{Run, Stack};
 use super::txn::{Base, Txn};
 use super::{Engine, chunks};
@@ -19,7 +19,8 @@ use crate::error::{Error, ErrorKind, Result};
 
 #[derive(Default)]
 pub(super) struct Writers {
-    turn: Mutex<()>,
+    /// Unlike parking_lot's, this lock does not yield the processor over and over before it sleeps.
+    turn: std::sync::Mutex<()>,
     queue: Mutex<Queue>,
     synced: Condvar,
 }
@@ -34,14 +35,22 @@ struct Queue {
     unsynced: Vec<Arc<Run>>,
     /// The counters after all of them.
     head: Head,
-    waiting: Vec<Sender<Reply>>,
+    waiting: Vec<Address<Reply>>,
     has_leader: bool,
     failures: u64,
 }
 
 enum Reply {
-    Done(Result<()>),
+    /// The outcome, and the members that have yet to hear it.
+    Done(Result<()>, Vec<Address<Reply>>),
     Lead,
+}
+
+/// Each member wakes the next. Woken all at once, they would only queue up again for their turns.
+fn pass_on(outcome: &Result<()>, mut members: Vec<Address<Reply>>) {
+    if let Some(next) = members.pop() {
+        next.send(Reply::Done(outcome.clone(), members));
+    }
 }
 
 fn lost_footing() -> Error {
@@ -51,7 +60,7 @@ fn lost_footing() -> Error {
 /// The right to run a transaction.
 pub(crate) struct Turn<'a> {
     engine: &'a Engine,
-    _guard: MutexGuard<'a, ()>,
+    _guard: std::sync::MutexGuard<'a, ()>,
 }
 
 impl Drop for Turn<'_> {
@@ -72,7 +81,9 @@ impl Engine {
         if self.writers.queue.lock().running == this_thread {
             return Err(Error::invalid("a write cannot start inside another; use the open transaction"));
         }
-        let turn = Turn { engine: self, _guard: self.writers.turn.lock() };
+        // A transaction that panicked has left nothing behind.
+        let guard = self.writers.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        let turn = Turn { engine: self, _guard: guard };
         let mut queue = self.writers.queue.lock();
         if queue.durable.is_some() && self.gate.as_ref().is_some_and(kv::Gate::is_wanted) {
             self.writers.synced.wait_while(&mut queue, |queue| queue.has_leader);
@@ -149,18 +160,18 @@ impl Engine {
         self.publish(writer, memtable)
     }
 
-    /// Syncs everything queued and answers its callers, the leader among them.
-    fn lead(&self) {
+    /// Syncs everything queued, and answers its callers. The leader is the first of them.
+    fn lead(&self) -> Result<()> {
         let mut queue = self.writers.queue.lock();
-        let members = std::mem::take(&mut queue.waiting);
+        let mut members = std::mem::take(&mut queue.waiting);
         let (durable, group, head) = (queue.durable.clone(), queue.unsynced.clone(), queue.head);
         let written = MutexGuard::unlocked(&mut queue, || {
             self.write_group(durable.ok_or_else(lost_footing)?, group, head)
         });
-        let mut replies = Vec::new();
+        let (mut stranded, mut replaced) = (Vec::new(), None);
         let outcome = match written {
             Ok(snapshot) => {
-                queue.durable = Some(snapshot);
+                replaced = queue.durable.replace(snapshot);
                 queue.unsynced.drain(..members.len());
                 Ok(())
             }
@@ -168,24 +179,26 @@ impl Engine {
                 queue.failures += 1;
                 queue.unsynced.clear();
                 queue.head = queue.durable.as_ref().map_or(head, |durable| durable.memtable.head);
-                replies.extend(queue.waiting.drain(..).map(|to| (to, Reply::Done(Err(lost_footing())))));
+                stranded = std::mem::take(&mut queue.waiting);
                 Err(error)
             }
         };
-        match queue.waiting.first() {
-            Some(next) => replies.push((next.clone(), Reply::Lead)),
-            None => {
-                queue.has_leader = false;
-                self.rest_if_idle(&mut queue);
-                self.writers.synced.notify_all();
-            }
+        let successor = queue.waiting.first().cloned();
+        if successor.is_none() {
+            queue.has_leader = false;
+            self.rest_if_idle(&mut queue);
+            self.writers.synced.notify_all();
         }
         drop(queue);
-        replies.extend(members.into_iter().map(|to| (to, Reply::Done(outcome.clone()))));
-        for (to, reply) in replies {
-            // Every member waits for its reply, so the channel is open and has room.
-            let _ = to.send(reply);
+        successor.inspect(|next| next.send(Reply::Lead));
+        if !stranded.is_empty() {
+            pass_on(&Err(lost_footing()), stranded);
         }
+        members.reverse();
+        members.pop();
+        pass_on(&outcome, members);
+        drop(replaced);
+        outcome
     }
 
     /// Gives the file's free pages back. Returns false if a reader was in the way.
@@ -245,20 +258,18 @@ impl Turn<'_> {
             return if stale { Err(lost_footing()) } else { Ok(()) };
         }
         let (rows, head) = change.unwrap_or_else(|| (Arc::default(), queue.head));
-        let (sender, replies) = bounded(1);
+        let mailbox = Mailbox::new();
         queue.unsynced.push(rows);
         queue.head = head;
-        queue.waiting.push(sender);
+        queue.waiting.push(mailbox.address());
         let leads = !std::mem::replace(&mut queue.has_leader, true);
         drop(queue);
         drop(self);
-        if leads {
-            engine.lead();
-        }
-        loop {
-            match replies.recv().map_err(|_| lost_footing())? {
-                Reply::Done(outcome) => return outcome,
-                Reply::Lead => engine.lead(),
+        match if leads { Reply::Lead } else { mailbox.receive() } {
+            Reply::Lead => engine.lead(),
+            Reply::Done(outcome, others) => {
+                pass_on(&outcome, others);
+                outcome
             }
         }
     }
