@@ -18,6 +18,8 @@ pub enum ErrorKind {
     InvalidInput,
     /// Someone else changed the table first. Read it again and retry.
     Conflict,
+    /// A table has as many of these as Glue allows. Delete one first.
+    LimitExceeded,
     /// The commit was pruned. Read a later one.
     Expired,
     /// Another process holds the store. Nothing was written; retry later.
@@ -50,6 +52,10 @@ pub enum ObjectKind {
     TableVersion,
     /// A partition.
     Partition,
+    /// A declared partition index.
+    PartitionIndex,
+    /// A user-defined function.
+    Function,
     /// A commit, or the label of one.
     Commit,
 }

@@ -30,15 +30,19 @@ mod codec;
 mod engine;
 mod error;
 mod filter;
+#[cfg(feature = "glue")]
+pub mod glue;
 pub mod interchange;
 pub mod model;
 mod options;
+#[cfg(feature = "server")]
+pub mod server;
 mod store;
 
 pub use crate::catalog::{
     Catalog, CommitInfo, Committed, CompactOptions, CompactReport, Counts, Explanation, Fingerprint,
-    KeepHistory, Listing, PartitionIter, Partitions, Rejected, Revision, StorageStats, Transaction,
-    UpdateOptions, View,
+    KeepHistory, Listing, PartitionIter, Partitions, Rejected, Revision, Search, StatisticsOf, StorageStats,
+    Transaction, UpdateOptions, View,
 };
 pub use crate::clock::Clock;
 pub use crate::error::{Error, ErrorKind, ObjectKind, Result};
@@ -46,6 +50,6 @@ pub use crate::options::OpenOptions;
 pub use crate::store::Store;
 
 /// Runs the Rust examples of the manual.
-#[cfg(all(doctest, feature = "import"))]
+#[cfg(all(doctest, feature = "glue"))]
 #[doc = concat!(include_str!("../README.md"), include_str!("../docs/library.md"))]
 struct Manual;

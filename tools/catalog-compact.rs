@@ -3,6 +3,7 @@
 mod common;
 
 use std::io::{self, Write};
+use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -25,8 +26,8 @@ struct Arguments {
     #[arg(long, value_name = "AGE|N")]
     keep_history: Option<KeepHistory>,
     /// Delete all but the newest N versions of each table; the current one counts
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
-    keep_versions: Option<u64>,
+    #[arg(long, value_name = "N")]
+    keep_versions: Option<NonZeroU64>,
     /// Report what would happen, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -41,7 +42,7 @@ fn compact(arguments: &Arguments) -> Outcome<CompactReport> {
         options = options.keep_history(keep);
     }
     if let Some(count) = arguments.keep_versions {
-        options = options.keep_versions(count);
+        options = options.keep_versions(count.get());
     }
     let _spinner = common::spinner("compacting");
     Ok(match &arguments.into {
@@ -86,6 +87,9 @@ fn run(arguments: &Arguments) -> Outcome {
     if !arguments.dry_run && arguments.into.is_none() {
         let (longest, total) = (report.longest_pause, report.total_pause);
         writeln!(out, "writers:  paused for {longest:.1?} at the longest, {total:.1?} in all")?;
+    }
+    if report.shrunk && report.bytes_after > report.bytes_before {
+        common::note("there was no space to reclaim, and the new commit or the bookkeeping took a few pages");
     }
     if !report.shrunk {
         common::note(

@@ -3,7 +3,7 @@
 mod common;
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -52,17 +52,16 @@ struct Arguments {
 }
 
 fn dump_to_file(view: &View, options: &DumpOptions, path: &Path) -> Outcome<Counts> {
-    let named =
-        |cause: io::Error| io::Error::new(cause.kind(), format!("{}: {}", path.display(), cause.kind()));
+    let named = |cause: io::Error| io::Error::new(cause.kind(), format!("{}: {cause}", path.display()));
     let existing = fs::metadata(path).ok();
     // A device or a pipe cannot be replaced.
     if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
         return Ok(dump(view, options, File::create(path).map_err(named)?)?);
     }
     let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path)).map_err(named)?;
-    if view.catalog().store().path().and_then(|store| fs::canonicalize(store).ok()).as_ref() == Some(&target)
-    {
-        return Err(Failure::Usage(format!("{} is the store itself; give -o another name", path.display())));
+    let mut start = [0; 4];
+    if File::open(&target).and_then(|mut file| file.read_exact(&mut start)).is_ok() && &start == b"redb" {
+        return Err(Failure::Usage(format!("{} is a store; give -o another name", path.display())));
     }
     let mut scratch = tempfile::Builder::new()
         .make_in(target.parent().unwrap_or(&target), |path| File::create_new(path))

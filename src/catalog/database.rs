@@ -7,7 +7,7 @@ use crate::codec::{Decoder, Record, put_bytes, put_varint};
 use crate::engine::{Reader, Row};
 use crate::error::{Error, ObjectKind, Quoted, Result};
 use crate::model::name::{folded, stored_name};
-use crate::model::{DataLakePrincipal, Database, PrincipalPermissions, Text, Timestamp};
+use crate::model::{DataLakePrincipal, Database, DatabaseIdentifier, PrincipalPermissions, Text, Timestamp};
 
 /// Follows the database's id in its row.
 #[derive(rkyv::Archive, rkyv::Serialize)]
@@ -87,6 +87,15 @@ impl View {
     pub fn database(&self, name: &str) -> Result<Database> {
         let name = folded(name);
         self.decode_database(&name, self.database_row(&self.reader()?, &name)?.value())
+    }
+
+    /// What a database links to. Nearly all are no links, and are not parsed.
+    pub(super) fn database_target(&self, name: &str) -> Result<Option<DatabaseIdentifier>> {
+        let row = self.database_row(&self.reader()?, &folded(name))?;
+        if memchr::memmem::find(row.value(), b"\"TargetDatabase\"").is_none() {
+            return Ok(None);
+        }
+        Ok(self.decode_database(name, row.value())?.target_database)
     }
 
     /// Every database, in name order.

@@ -20,6 +20,16 @@ pub(super) const VERSION: u8 = 0x04;
 pub(super) const PARTITION_TALLY: u8 = 0x05;
 /// Set id, typed values.
 pub(super) const PARTITION: u8 = 0x06;
+/// Database id, name.
+pub(super) const FUNCTION: u8 = 0x07;
+/// Database id.
+pub(super) const TAGS: u8 = 0x08;
+/// Table id.
+pub(super) const DECLARED_INDEXES: u8 = 0x09;
+/// Table id, a partition's values or none, column.
+pub(super) const STATISTICS: u8 = 0x0A;
+/// The spaces with history. In all but the first, a key starts with its owner's id.
+pub(super) const VERSIONED: std::ops::RangeInclusive<u8> = DATABASE..=STATISTICS;
 /// Set id, key position, that key's value, the values before it.
 pub(super) const INDEX: u8 = FIRST_PLAIN;
 

@@ -8,8 +8,8 @@ use crate::codec::prefix_end;
 use crate::engine::Reader;
 use crate::error::Result;
 
-/// How many objects are read at a time.
-const BATCH: usize = 50;
+/// How many objects are read at a time. Three batches just cover a page of 100 and a look beyond it.
+const BATCH: usize = 34;
 
 type Decode<'v, T> = Box<dyn Fn(&Reader<'_>, &[u8], &[u8]) -> Result<T> + Send + 'v>;
 

@@ -20,6 +20,13 @@ use crate::model::value::{END, TEXT, component_len, components, take_text};
 
 const MAX_FILTER_BYTES: usize = 1 << 20;
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Dialect {
+    Kind,
+    /// Only what Glue itself takes.
+    Strict,
+}
+
 /// A typed condition on a partition's values, with no NOT left in it.
 #[derive(Clone, Debug)]
 enum Expr {
@@ -51,6 +58,13 @@ impl Expr {
                 |pair| matches!(pair, [Self::Within { key: a, .. }, Self::Within { key: b, .. }] if a == b),
             ),
             Self::Like { .. } => false,
+        }
+    }
+
+    fn tests(&self, wanted: usize) -> bool {
+        match self {
+            Self::All(terms) | Self::Any(terms) => terms.iter().any(|term| term.tests(wanted)),
+            Self::Within { key, .. } | Self::Like { key, .. } => *key == wanted,
         }
     }
 
@@ -89,11 +103,14 @@ pub(crate) struct Filter {
     /// For each key, a set that holds its value in every match.
     pub(crate) bounds: Vec<Ranges>,
     pub(crate) routes: Vec<Vec<Lookup>>,
+    /// The keys that it names.
+    #[cfg_attr(not(feature = "glue"), expect(dead_code))]
+    pub(crate) tested: Vec<usize>,
 }
 
 impl Filter {
     /// Returns `None` for a blank filter, which Trino and Hive send to mean no filter.
-    pub(crate) fn parse(text: &str, keys: &[Column]) -> Result<Option<Self>> {
+    pub(crate) fn parse(text: &str, keys: &[Column], dialect: Dialect) -> Result<Option<Self>> {
         if text.len() > MAX_FILTER_BYTES {
             return Err(Error::invalid("the filter is longer than 1 MiB; split it into several"));
         }
@@ -101,8 +118,12 @@ impl Filter {
             return Ok(None);
         }
         // Hive escapes a quote with a backslash, while in plain SQL a value may end with one.
-        let parsed = parser::parse(text, keys, true).or_else(|fault| {
-            if text.contains('\\') { parser::parse(text, keys, false).map_err(|_| fault) } else { Err(fault) }
+        let parsed = parser::parse(text, keys, dialect, true).or_else(|fault| {
+            if text.contains('\\') {
+                parser::parse(text, keys, dialect, false).map_err(|_| fault)
+            } else {
+                Err(fault)
+            }
         });
         let expr = parsed.map_err(|Fault { at, message }| {
             Error::invalid(format!("bad filter at character {}: {message}", text[..at].chars().count() + 1))
@@ -111,7 +132,8 @@ impl Filter {
         let mut bounds: Vec<Ranges> = (0..keys.len()).map(|key| expr.bounds(key)).collect();
         let routes = plan::routes(&expr, &bounds);
         while bounds.pop_if(|ranges| ranges.is_everything()).is_some() {}
-        Ok(Some(Self { residue: (!expr.is_all_bounds()).then_some(expr), bounds, routes }))
+        let tested = (0..keys.len()).filter(|key| expr.tests(*key)).collect();
+        Ok(Some(Self { tested, residue: (!expr.is_all_bounds()).then_some(expr), bounds, routes }))
     }
 
     /// Whether encoded values that lie within the bounds match.

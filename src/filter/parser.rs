@@ -11,7 +11,7 @@
 use super::lexer::{self, Token};
 use super::like::Pattern;
 use super::ranges::{FIT, Ranges, TOP};
-use super::{Expr, Fault};
+use super::{Dialect, Expr, Fault};
 use crate::codec::prefix_end;
 use crate::error::Quoted;
 use crate::model::Column;
@@ -20,8 +20,18 @@ use crate::model::value::{HIVE_NULL, KeyType};
 
 const MAX_DEPTH: usize = 128;
 
-pub(super) fn parse(filter: &str, keys: &[Column], backslashes: bool) -> Result<Expr, Fault> {
-    let mut parser = Parser { tokens: lexer::tokens(filter, backslashes)?, next: 0, keys };
+/// Words that Glue's own parser will not take as a key's name.
+const RESERVED: &str = "all and any as asc between by case column desc distinct else end exists from group having \
+    in index is join key like limit not null on or order select set table then top union using values when where";
+
+pub(super) fn parse(
+    filter: &str,
+    keys: &[Column],
+    dialect: Dialect,
+    backslashes: bool,
+) -> Result<Expr, Fault> {
+    let is_strict = dialect == Dialect::Strict;
+    let mut parser = Parser { tokens: lexer::tokens(filter, backslashes)?, next: 0, keys, is_strict };
     let expr = parser.any(false, 0)?;
     match parser.peek(0) {
         Token::End => Ok(expr),
@@ -33,6 +43,7 @@ struct Parser<'a> {
     tokens: Vec<(usize, Token<'a>)>,
     next: usize,
     keys: &'a [Column],
+    is_strict: bool,
 }
 
 struct Literal {
@@ -130,6 +141,15 @@ impl<'a> Parser<'a> {
 
     fn key(&mut self) -> Result<usize, Fault> {
         let bracketed = self.symbol("(");
+        let is_unusual = || {
+            matches!(self.peek(0), Token::Name(_)) || RESERVED.split(' ').any(|word| self.is_keyword(0, word))
+        };
+        if self.is_strict && is_unusual() {
+            return Err(Fault::new(
+                self.here(),
+                "Glue cannot parse a key that is back-quoted or named like a keyword",
+            ));
+        }
         let name = match self.peek(0) {
             Token::Word(name) | Token::Bare(name) => *name,
             Token::Name(name) | Token::DoubleQuoted(name) => name,
@@ -215,6 +235,9 @@ impl<'a> Parser<'a> {
                 .iter()
                 .any(|form| form.put_fitting(text, &mut Vec::new()).is_some())
         };
+        if self.is_strict && *is_bare && KeyType::Decimal.put_fitting(text, &mut Vec::new()).is_none() {
+            return Err(Fault::new(*at, format!("Glue needs {} in single quotes", Quoted(text))));
+        }
         if *is_bare && key_type == KeyType::String && !is_known_form() {
             return Err(Fault::new(
                 *at,
@@ -298,7 +321,7 @@ impl<'a> Parser<'a> {
         }
         let mut null = Vec::new();
         KeyType::of(&self.keys[key]).put(HIVE_NULL, &mut null);
-        let ranges = Ranges::starting_with(null);
+        let ranges = if self.is_strict { Ranges::union([]) } else { Ranges::starting_with(null) };
         Ok(Expr::Within { key, ranges: if negated { ranges.complement() } else { ranges } })
     }
 

@@ -1,12 +1,14 @@
 //! Writing a catalog as JSON.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 
 use serde::Serialize;
 
+use super::attachment::{Index, Statistics, Tags};
 use crate::catalog::{Counts, View};
 use crate::error::{Error, Result};
-use crate::model::{Database, Table, Text, VersionId};
+use crate::model::stream::{ObjectWriter, put_json, put_name};
+use crate::model::{Database, Text};
 
 /// The layout of a dump.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -29,7 +31,7 @@ pub struct DumpOptions {
 }
 
 impl DumpOptions {
-    /// Every database, current table and partition, as [`DumpFormat::Json`].
+    /// Everything but archived table versions, as [`DumpFormat::Json`].
     pub fn new() -> Self {
         Self::default()
     }
@@ -50,19 +52,15 @@ impl DumpOptions {
     }
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "PascalCase")]
-struct TableVersion {
-    table: Table,
-    version_id: Option<VersionId>,
-}
-
 /// Writes lists of objects, each object on a line of its own.
-struct Lists<W: Write> {
-    out: BufWriter<W>,
+struct Lists<W> {
+    out: W,
+    buffer: Vec<u8>,
+    objects: ObjectWriter,
     format: DumpFormat,
-    /// What one object of the open list is called. Empty before the first list.
-    item: &'static str,
+    /// The name of the present list, and what one of its objects is called.
+    names: [&'static str; 2],
+    is_open: bool,
     items: u64,
 }
 
@@ -71,33 +69,50 @@ fn write_failed(cause: io::Error) -> Error {
 }
 
 impl<W: Write> Lists<W> {
-    fn open(&mut self, list: &str, item: &'static str) -> Result<()> {
-        let before = if self.item.is_empty() { "{" } else { "\n]," };
-        (self.item, self.items) = (item, 0);
-        match self.format {
-            DumpFormat::Json => write!(self.out, "{before}\n\"{list}\": [").map_err(write_failed),
-            DumpFormat::Ndjson => Ok(()),
-        }
+    /// Starts a list that is written only if it gets an object.
+    fn offer(&mut self, list: &'static str, item: &'static str) {
+        (self.names, self.is_open, self.items) = ([list, item], false, 0);
     }
 
-    fn push(&mut self, object: &impl Serialize) -> Result<()> {
+    fn open(&mut self, list: &'static str, item: &'static str) {
+        if self.format == DumpFormat::Json {
+            let before = if self.names[0].is_empty() { "{" } else { "\n]," };
+            self.buffer.extend(format!("{before}\n\"{list}\": [").bytes());
+        }
+        self.offer(list, item);
+        self.is_open = true;
+    }
+
+    fn push(&mut self, put: impl FnOnce(&mut ObjectWriter, &mut Vec<u8>)) -> Result<()> {
+        if !self.is_open {
+            self.open(self.names[0], self.names[1]);
+        }
         self.items += 1;
-        let written = match self.format {
-            DumpFormat::Json => self
-                .out
-                .write_all(if self.items == 1 { b"\n" } else { b",\n" })
-                .and_then(|()| Ok(serde_json::to_writer(&mut self.out, object)?)),
-            DumpFormat::Ndjson => write!(self.out, "{{\"{}\":", self.item)
-                .and_then(|()| Ok(serde_json::to_writer(&mut self.out, object)?))
-                .and_then(|()| self.out.write_all(b"}\n")),
-        };
-        written.map_err(write_failed)
+        if self.format == DumpFormat::Json {
+            self.buffer.extend_from_slice(if self.items == 1 { b"\n" } else { b",\n" });
+            put(&mut self.objects, &mut self.buffer);
+        } else {
+            self.buffer.push(b'{');
+            put_name(&mut self.buffer, self.names[1]);
+            put(&mut self.objects, &mut self.buffer);
+            self.buffer.extend_from_slice(b"}\n");
+        }
+        if self.buffer.len() >= 256 << 10 {
+            self.out.write_all(&self.buffer).map_err(write_failed)?;
+            self.buffer.clear();
+        }
+        Ok(())
+    }
+
+    fn push_plain(&mut self, object: &impl Serialize) -> Result<()> {
+        self.push(|_, out| put_json(out, object))
     }
 
     fn finish(mut self) -> io::Result<()> {
         if self.format == DumpFormat::Json {
-            self.out.write_all(b"\n]\n}\n")?;
+            self.buffer.extend_from_slice(b"\n]\n}\n");
         }
+        self.out.write_all(&self.buffer)?;
         self.out.flush()
     }
 }
@@ -123,43 +138,69 @@ fn each_table(
     })
 }
 
+fn dump_attachments(view: &View, only: Option<&str>, lists: &mut Lists<impl Write>) -> Result<()> {
+    lists.offer("DatabaseTagsList", "DatabaseTags");
+    each_database(view, only, |database| match view.database_tags(&database.name)? {
+        tags if tags.is_empty() => Ok(()),
+        tags => lists.push_plain(&Tags { database_name: &database.name, tags }),
+    })?;
+    lists.offer("UserDefinedFunctions", "UserDefinedFunction");
+    each_database(view, only, |database| {
+        view.functions(&database.name)?.try_for_each(|function| lists.push_plain(&function?))
+    })?;
+    lists.offer("PartitionIndexes", "PartitionIndex");
+    each_table(view, only, |database_name, table_name| {
+        let mut indexes = view.partition_indexes(database_name, table_name)?.into_iter();
+        indexes.try_for_each(|index| lists.push_plain(&Index { database_name, table_name, index }))
+    })?;
+    lists.offer("ColumnStatisticsList", "ColumnStatistics");
+    each_table(view, only, |database_name, table_name| {
+        view.all_column_statistics(database_name, table_name)?.try_for_each(|entry| {
+            let (partition_values, statistics) = entry?;
+            lists.push_plain(&Statistics { database_name, table_name, partition_values, statistics })
+        })
+    })
+}
+
 /// Streams what `view` shows to `out`, and returns how many objects it wrote.
 ///
 /// The same content gives the same bytes, and an import reads them back.
 pub fn dump(view: &View, options: &DumpOptions, out: impl Write) -> Result<Counts> {
-    let only = options.database.as_deref();
-    // A missing database must fail before anything is written.
-    only.map(|name| view.database(name)).transpose()?;
-    let out = BufWriter::with_capacity(256 << 10, out);
-    let mut lists = Lists { out, format: options.format, item: "", items: 0 };
-    let mut counts = Counts::default();
+    let (only, mut counts) = (options.database.as_deref(), Counts::default());
+    let (buffer, objects, names, is_open, items) = Default::default();
+    let mut lists = Lists { out, format: options.format, buffer, objects, names, is_open, items };
 
-    lists.open("DatabaseList", "Database")?;
-    each_database(view, only, |database| lists.push(&database))?;
+    lists.open("DatabaseList", "Database");
+    each_database(view, only, |database| lists.push_plain(&database))?;
     counts.databases = lists.items;
 
-    lists.open("TableList", "Table")?;
+    lists.open("TableList", "Table");
     each_database(view, only, |database| {
-        view.tables(&database.name)?.try_for_each(|table| lists.push(&table?))
+        view.tables(&database.name)?
+            .try_for_each(|table| table.and_then(|table| lists.push(|objects, out| objects.put(out, table))))
     })?;
     counts.tables = lists.items;
 
-    lists.open("Partitions", "Partition")?;
+    lists.open("Partitions", "Partition");
     each_table(view, only, |database, table| {
-        view.partitions(database, table).into_iter().try_for_each(|partition| lists.push(&partition?))
+        let mut partitions = view.partitions(database, table).into_iter();
+        partitions.try_for_each(|partition| {
+            partition.and_then(|partition| lists.push(|objects, out| objects.put(out, partition)))
+        })
     })?;
     counts.partitions = lists.items;
 
     if options.versions {
-        lists.open("TableVersions", "TableVersion")?;
+        lists.open("TableVersions", "TableVersion");
         each_table(view, only, |database, table| {
-            view.table_versions(database, table)?.try_for_each(|table| {
-                let table = table?;
-                lists.push(&TableVersion { version_id: table.version_id, table })
+            let mut versions = view.table_versions(database, table)?;
+            versions.try_for_each(|table| {
+                table.and_then(|table| lists.push(|objects, out| objects.put_version(out, table)))
             })
         })?;
         counts.table_versions = lists.items;
     }
+    dump_attachments(view, only, &mut lists)?;
     lists.finish().map_err(write_failed)?;
     Ok(counts)
 }

@@ -1,5 +1,6 @@
 //! Catalogs in and out as the JSON that AWS's tools write.
 
+mod attachment;
 mod dump;
 #[cfg(feature = "import")]
 mod import;

@@ -15,11 +15,14 @@
 
 mod database;
 mod descriptor;
+mod function;
 pub(crate) mod name;
 mod parameters;
 mod partition;
 pub(crate) mod shape;
 mod shared;
+mod statistics;
+pub(crate) mod stream;
 mod table;
 mod text;
 mod time;
@@ -32,10 +35,15 @@ pub use self::descriptor::{
     Column, Columns, SchemaId, SchemaReference, SerdeInfo, SkewedInfo, SortColumn, StorageDescriptor,
     StorageFormat,
 };
+pub use self::function::{Function, ResourceUri};
 pub use self::parameters::Parameters;
-pub use self::partition::Partition;
+pub use self::partition::{Partition, PartitionIndex};
 pub use self::shape::Extra;
 pub use self::shared::Shared;
+pub use self::statistics::{
+    BooleanStatistics, ColumnStatistics, DateStatistics, DecimalNumber, DecimalStatistics, Double,
+    DoubleStatistics, LengthStatistics, LongStatistics, StatisticsData,
+};
 pub use self::table::{
     ErrorDetail, FederatedTable, StatusDetails, Table, TableIdentifier, TableStatus, VersionId,
     ViewDefinition, ViewRepresentation, ViewValidation,

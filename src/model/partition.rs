@@ -18,6 +18,19 @@ shapes! {
         last_analyzed_time: opt Timestamp = "LastAnalyzedTime",
         catalog_id: opt Text = "CatalogId",
     }
+
+    /// An index that a table declares on some of its partition keys.
+    PartitionIndex {
+        index_name: req Text = "IndexName",
+        keys: req Vec<Text> = "Keys",
+    }
+}
+
+impl PartitionIndex {
+    /// An index on the keys with these names.
+    pub fn new(name: impl Into<Text>, keys: impl IntoIterator<Item: Into<Text>>) -> Self {
+        Self { keys: keys.into_iter().map(Into::into).collect(), ..Self::default().index_name(name) }
+    }
 }
 
 impl Partition {

@@ -93,6 +93,10 @@ impl<T: Shape> Visitor<'_> for MemberOf<T> {
     }
 }
 
+pub(crate) fn next_member<'de, T: Shape, A: MapAccess<'de>>(map: &mut A) -> Result<Option<Member>, A::Error> {
+    map.next_key_seed(MemberOf::<T>(PhantomData))
+}
+
 struct ShapeVisitor<T>(PhantomData<T>);
 
 impl<'de, T: Shape> Visitor<'de> for ShapeVisitor<T> {
@@ -104,7 +108,7 @@ impl<'de, T: Shape> Visitor<'de> for ShapeVisitor<T> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<T, A::Error> {
         let mut shape = T::default();
-        while let Some(member) = map.next_key_seed(MemberOf::<T>(PhantomData))? {
+        while let Some(member) = next_member::<T, A>(&mut map)? {
             shape.read_member(member, &mut map)?;
         }
         Ok(shape)

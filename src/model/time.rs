@@ -160,6 +160,10 @@ impl FromStr for Timestamp {
     fn from_str(text: &str) -> Result<Self, Error> {
         let text = text.trim();
         let parsed = match text.parse::<f64>() {
+            // As text, these are `20260801` and `20260801120000`, not 1970 and 2612.
+            Ok(_) if matches!(text.len(), 8 | 14) && text.bytes().all(|byte| byte.is_ascii_digit()) => {
+                parse_iso(&format!("{}T{:0<6}", &text[..8], &text[8..]))
+            }
             Ok(number) => Self::from_epoch(number),
             Err(_) => [parse_iso, parse_english, parse_python_repr, parse_dotnet]
                 .iter()
@@ -167,7 +171,7 @@ impl FromStr for Timestamp {
         };
         parsed.ok_or_else(|| {
             Error::invalid(format!(
-                "cannot read the time {}; write it like 2026-08-01T12:00:00Z",
+                "cannot read the time {}, or it is ambiguous; write it like 2026-08-01T12:00:00Z",
                 Quoted(text)
             ))
         })

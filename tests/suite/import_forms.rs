@@ -91,6 +91,7 @@ fn every_form_of_a_time_reads_the_same() {
         json!(1_684_855_269_000_u64),
         json!("2023-05-23T08:21:09-07:00"),
         json!("2023-05-23 16:21:09+01:00"),
+        json!("20230523152109"),
         json!("May 23, 2023 3:21:09 PM"),
         json!("Tue May 23 15:21:09 UTC 2023"),
         json!({"__class__": "datetime", "year": 2023, "month": 5, "day": 23, "hour": 15, "minute": 21, "second": 9, "microsecond": 0}),

@@ -97,7 +97,7 @@ fn tables_are_pruned_only_by_a_whole_listing_of_their_database() {
         import(&catalog, json!([a, b, table("c", "", 0), {"Name": "z", "DatabaseName": "other"}]));
         import_with(&catalog, options, input).unwrap();
         let view = catalog.view().unwrap();
-        assert_eq!(view.table_count("other").unwrap(), 1);
+        view.table("other", "z").unwrap();
         view.table_names("db").unwrap().map(|name| name.unwrap().to_string()).collect::<String>()
     };
     for (input, left) in [
@@ -111,12 +111,29 @@ fn tables_are_pruned_only_by_a_whole_listing_of_their_database() {
         (json!([a, "b"]).to_string(), "abc"),
         (format!("{a}\n{b}"), "ab"),
         (a.to_string(), "abc"),
+        (format!("{a}\n{a}"), "abc"),
+        (json!([table("a", "", 1), a]).to_string(), "abc"),
+        (format!(r#"[{a}] {{"NextToken": "more"}}"#), "abc"),
+        (json!({"NextToken": "more", "response": {"TableList": [a]}}).to_string(), "abc"),
+        (json!({"request": {"Expression": "a*"}, "response": {"TableList": [a]}}).to_string(), "abc"),
+        (
+            json!({"request": {"DatabaseName": "db", "NextToken": "earlier"}, "response": {"TableList": []}})
+                .to_string(),
+            "",
+        ),
         (json!({"Table": a}).to_string(), "abc"),
     ] {
         assert_eq!(left_by(ImportOptions::new().prune(true), &input), left, "{input}");
         assert_eq!(left_by(ImportOptions::new(), &input), "abc");
     }
     assert_eq!(left_by(ImportOptions::new().prune(true).database("db"), &page(json!([]), None)), "");
+    for input in [
+        r#"{"TableList": [], "DatabaseName": "x"}"#,
+        r#"{"response": {"TableList": []}}"#,
+        r#"[{"Name": "y", "DatabaseName": "other"}]"#,
+    ] {
+        assert_eq!(left_by(ImportOptions::new().prune(true).database("db"), input), "abc", "{input}");
+    }
 }
 
 #[test]
@@ -137,4 +154,44 @@ fn partitions_are_pruned_only_by_a_whole_listing_of_their_table() {
         assert_eq!(values(catalog.view().unwrap().partitions("db", "t")).concat(), left, "{input}");
         assert_eq!(report.partitions.deleted, 3 - left.len() as u64);
     }
+}
+
+#[test]
+fn names_inside_a_wrapper_refer_to_a_table_and_do_not_replace_it() {
+    let names = json!({"DatabaseName": "db", "Name": "t"});
+    let response = json!({"Table": table("t", "kept", 0)});
+    let catalog = empty();
+    let report =
+        import(&catalog, json!({"a": response, "request": names, "z": [{"Resource": {"Table": names}}]}));
+    assert_eq!((report.notes.len(), versions(&catalog)), (0, vec!["0kept".to_owned()]));
+}
+
+#[test]
+fn an_array_of_one_table_is_its_versions() {
+    for order in [[2, 1, 0], [0, 1, 2]] {
+        let catalog = empty();
+        import(&catalog, json!(order.map(|id| table("t", "v", id))));
+        assert_eq!(versions(&catalog), ["2v", "1v", "0v"]);
+    }
+}
+
+#[test]
+fn a_version_id_that_is_not_kept_is_named() {
+    let catalog = empty();
+    import(&catalog, table("t", "a", 5));
+    assert!(
+        import(&catalog, table("t", "a", 9)).notes[0]
+            .ends_with("the VersionId 9; the table is unchanged at version 5")
+    );
+    assert!(import(&catalog, table("t", "b", 1)).notes[0].contains("not kept: the VersionId 1"));
+}
+
+#[test]
+fn a_bare_array_of_databases_needs_no_locations() {
+    assert_eq!(
+        import(&empty(), json!([{"Name": "a", "CreateTime": 1}, {"Name": "b", "LocationUri": "s3://b"}]))
+            .databases
+            .created,
+        2
+    );
 }

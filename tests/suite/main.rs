@@ -11,5 +11,7 @@ mod import_forms;
 mod import_rules;
 mod model_check;
 mod programs;
+mod protocol;
+mod serving;
 mod support;
 mod transactions;

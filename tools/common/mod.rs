@@ -47,9 +47,9 @@ impl From<serde_json::Error> for Failure {
 }
 
 fn status_of(kind: ErrorKind) -> u8 {
-    use ErrorKind::{AlreadyExists, Conflict, Expired, InvalidInput, NotFound};
+    use ErrorKind::{AlreadyExists, Conflict, Expired, InvalidInput, LimitExceeded, NotFound};
     match kind {
-        NotFound | AlreadyExists | InvalidInput | Conflict | Expired => BAD_INPUT,
+        NotFound | AlreadyExists | InvalidInput | Conflict | Expired | LimitExceeded => BAD_INPUT,
         _ => STORE_OR_IO,
     }
 }

@@ -135,6 +135,7 @@ impl Import {
         let path = printable(&target.store.display().to_string());
         output::line(&match (self.dry_run, changed) {
             (true, _) => "Dry run: nothing was stored.".to_owned(),
+            (false, false) if is_new => format!("Created {path}, with nothing in it."),
             (false, false) => format!("Nothing changed, so {path} stays at commit {commit}."),
             (false, true) if is_new => format!("Created {path} with commit {commit}."),
             (false, true) => format!("Stored in {path} as commit {commit}."),
@@ -152,6 +153,10 @@ fn print_changes(report: &ImportReport) -> Outcome {
         ("tables", report.tables),
         ("table versions", report.table_versions),
         ("partitions", report.partitions),
+        ("partition indexes", report.partition_indexes),
+        ("column statistics", report.column_statistics),
+        ("functions", report.functions),
+        ("tags", report.tags),
     ];
     output::facts(kinds.into_iter().filter(|(_, changes)| *changes != Changes::default()).map(
         |(kind, changes)| {

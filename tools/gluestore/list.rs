@@ -1,4 +1,4 @@
-//! `ls` and `versions`.
+//! `ls`, `versions` and `search`.
 
 use gluestore::View;
 use gluestore::model::Table;
@@ -39,9 +39,10 @@ fn list_databases(view: &View) -> Outcome {
     if output::columns(&["DATABASE", "TABLES", "DESCRIPTION"], rows)? == 0 {
         let catalog = view.catalog();
         common::say(&format!(
-            "The catalog of {} in {} has no databases.",
+            "The catalog of {} in {} has no databases at commit {}.",
             catalog.account(),
-            catalog.region()
+            catalog.region(),
+            view.commit()
         ));
     }
     Ok(())
@@ -100,5 +101,32 @@ impl Versions {
             ])
         });
         output::columns(&["VERSION", "UPDATED", "COLUMNS", "KEYS", "LOCATION"], rows).map(drop)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Search {
+    /// Part of a name, description, owner, location, column or parameter; in double quotes, the whole of one
+    text: String,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+impl Search {
+    pub fn run(&self, target: &Target) -> Outcome {
+        let (view, search) = (self.reading.view(target)?, gluestore::Search::new(&self.text));
+        if self.reading.json {
+            // Not TableList, which `import --prune` would take for whole databases.
+            return output::json_list("Tables", view.search(&search));
+        }
+        let rows = view.search(&search).map(|table| {
+            let table = table?;
+            let name = format!("{}.{}", or_blank(table.database_name.as_ref()), table.name);
+            Ok(vec![name, or_blank(table.table_type), or_blank(table.description)])
+        });
+        if output::columns(&["TABLE", "TYPE", "DESCRIPTION"], rows)? == 0 {
+            common::say("No table matches.");
+        }
+        Ok(())
     }
 }

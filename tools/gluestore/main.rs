@@ -8,6 +8,7 @@ mod list;
 mod output;
 mod partitions;
 mod reading;
+mod serve;
 mod show;
 
 use std::path::PathBuf;
@@ -50,6 +51,10 @@ enum Command {
     Versions(list::Versions),
     /// List, count or filter a table's partitions
     Partitions(partitions::Partitions),
+    /// Find tables in every database
+    Search(list::Search),
+    /// Answer AWS Glue clients over HTTP
+    Serve(serve::Serve),
     /// Count what the catalog holds, and show what takes the space
     Stats(health::Stats),
     /// Read the whole store and check it
@@ -64,6 +69,8 @@ fn main() -> ExitCode {
         Command::Show(command) => command.run(&target),
         Command::Versions(command) => command.run(&target),
         Command::Partitions(command) => command.run(&target),
+        Command::Search(command) => command.run(&target),
+        Command::Serve(command) => command.run(&target),
         Command::Stats(command) => command.run(&target),
         Command::Verify(command) => command.run(&target),
     })

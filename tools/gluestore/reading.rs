@@ -36,7 +36,7 @@ pub fn find_table(view: &View, path: &str) -> Outcome<(Text, Table)> {
     }
     Err(Failure::Usage(match failure {
         Some(error) if error.object() == Some(ObjectKind::Table) => {
-            format!("{error}; `gluestore ls DB` lists them")
+            format!("{error}; `gluestore search` finds tables by part of a name")
         }
         Some(error) => format!("{error}; `gluestore ls` lists them"),
         None => format!("{path:?} is not a table's full name; write it as DB.TABLE"),

@@ -8,7 +8,7 @@ use super::walk::{Segment, Walk};
 use crate::catalog::View;
 use crate::engine::Run;
 use crate::error::{Error, Result};
-use crate::filter::Filter;
+use crate::filter::{Dialect, Filter};
 use crate::model::Partition;
 
 /// Rows are copied out in batches that double from the first size to the second.
@@ -74,12 +74,33 @@ impl<'v> Partitions<'v> {
     ///
     /// A blank expression keeps all. A bad one is an error with a [position](Error::position), and
     /// so is a second filter.
-    pub fn filter(mut self, expression: &str) -> Result<Self> {
+    pub fn filter(self, expression: &str) -> Result<Self> {
+        self.filter_in(Dialect::Kind, expression)
+    }
+
+    /// A stored value that does not fit a key which the filter names. Glue fails on one. It reads them all.
+    #[cfg(feature = "glue")]
+    pub(crate) fn first_unfit_value(&self) -> Result<Option<crate::model::Text>> {
+        let Some(filter) = &self.walk.filter else { return Ok(None) };
+        let types = &self.set.as_ref().map_err(Error::clone)?.loaded.key_types;
+        for partition in Self::new(self.view, self.set.clone()) {
+            let values = partition?.values;
+            let mut tested = filter.tested.iter().filter_map(|key| types.get(*key).zip(values.get(*key)));
+            if let Some((_, value)) =
+                tested.find(|(key_type, value)| key_type.put_fitting(value, &mut Vec::new()).is_none())
+            {
+                return Ok(Some(value.clone()));
+            }
+        }
+        Ok(None)
+    }
+
+    pub(crate) fn filter_in(mut self, dialect: Dialect, expression: &str) -> Result<Self> {
         let set = self.set.as_ref().map_err(Error::clone)?;
         if self.walk.filter.is_some() {
             return Err(Error::invalid("the query already has a filter; join the two with AND"));
         }
-        self.walk.filter = Filter::parse(expression, set.loaded.definition.keys())?;
+        self.walk.filter = Filter::parse(expression, set.loaded.definition.keys(), dialect)?;
         Ok(self)
     }
 

@@ -7,8 +7,9 @@ use super::index::Indexer;
 use super::row::{Birth, RowDecoder, RowEncoder, fingerprint_of};
 use super::walk::Walk;
 use super::{PartitionSet, listed};
+use crate::catalog::declared_index::{check_values, indexed_keys};
 use crate::catalog::fingerprint::{Fingerprint, Tally};
-use crate::catalog::{Outcome, Transaction, keys};
+use crate::catalog::{Outcome, Transaction, keys, statistics};
 use crate::codec::{Decoder, prefix_end};
 use crate::engine::{Reader, Row};
 use crate::error::{Error, ObjectKind, Result};
@@ -147,8 +148,14 @@ impl SetWriter<'_> {
         mut report: impl FnMut(&PartitionSet, usize, Outcome, &[u8]) -> Result<()>,
     ) -> Result<()> {
         let (mut bytes, mut slice) = (Vec::new(), Vec::new());
+        let indexed = indexed_keys(&self.tx.reader()?, &self.set.table, self.set.loaded.definition.keys())?;
         for (position, partition) in partitions.enumerate() {
-            slice.push(self.encode(partition?, position, &mut bytes)?);
+            let partition = partition?;
+            if let Err(unfit) = check_values(&indexed, self.set.loaded.definition.keys(), &partition.values) {
+                // One that is older than the index may still be updated.
+                self.row(&partition.values)?.ok_or(unfit)?;
+            }
+            slice.push(self.encode(partition, position, &mut bytes)?);
             if slice.len() == SLICE_ROWS || bytes.len() >= SLICE_BYTES {
                 self.apply_slice(&bytes, &mut slice, if_taken, &mut report)?;
                 bytes.clear();
@@ -242,8 +249,16 @@ impl SetWriter<'_> {
             batch.write(key, Some(&old), None);
             self.has_written = true;
         }
+        let has_statistics =
+            reader.prefix(&keys::owned(keys::STATISTICS, self.set.table.head.id))?.row().is_some();
         drop(reader);
         self.tx.txn().apply(batch)?;
+        for key in keys.iter().filter(|_| has_statistics) {
+            let values = self.set.values_in(key)?;
+            if !values.is_empty() {
+                self.tx.delete_documents(&statistics::prefix(&self.set.table, &values), &[])?;
+            }
+        }
         Ok(before.wrapping_sub(self.tally.count))
     }
 

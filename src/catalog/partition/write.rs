@@ -6,7 +6,7 @@ use super::{PartitionSet, listed};
 use crate::catalog::{Outcome, Transaction};
 use crate::codec::Decoder;
 use crate::error::{Error, ErrorKind, ObjectKind, Result};
-use crate::filter::Filter;
+use crate::filter::{Dialect, Filter};
 use crate::model::{Partition, Text};
 
 /// An item of a batch that was not applied. The others were.
@@ -196,7 +196,7 @@ impl Transaction {
     /// Deletes every partition that matches a filter, and returns how many. A blank filter is refused.
     pub fn delete_partitions_where(&mut self, database: &str, table: &str, expression: &str) -> Result<u64> {
         self.change_partitions(database, table, |writer| {
-            let filter = Filter::parse(expression, writer.set.loaded.definition.keys())?;
+            let filter = Filter::parse(expression, writer.set.loaded.definition.keys(), Dialect::Kind)?;
             let filter = filter
                 .ok_or_else(|| Error::invalid("the filter is blank, and would delete every partition"))?;
             writer.remove_matching(Some(filter), |_| Ok(false))

@@ -7,22 +7,27 @@ use crate::error::Result;
 use crate::model::{Table, VersionId};
 
 impl Transaction {
-    /// Creates or updates a table, unless its content is the same.
+    /// Creates or updates a table, unless its content is the same. Returns its version id too.
     ///
     /// Its version id is kept if the table is new or the id is higher than the current one. With
     /// `claim_id`, a higher id makes a version even of the same content.
-    pub(crate) fn merge_table(&mut self, database: &str, table: Table, claim_id: bool) -> Result<Outcome> {
+    pub(crate) fn merge_table(
+        &mut self,
+        database: &str,
+        table: Table,
+        claim_id: bool,
+    ) -> Result<(Outcome, VersionId)> {
         let database = self.open_database(&self.reader()?, database)?;
         let table = prepare(table)?;
         let given = table.version_id.unwrap_or_default();
         let Some(old) = find_table(&self.reader()?, &database, &table.name)? else {
-            return self.insert_table(database, table, given).map(|()| Outcome::Created);
+            return self.insert_table(database, table, given).map(|()| (Outcome::Created, given));
         };
         if fingerprint_of(&table) == old.head.fingerprint && !(claim_id && given > old.head.version) {
-            return Ok(Outcome::Unchanged);
+            return Ok((Outcome::Unchanged, old.head.version));
         }
         let version = given.max(old.next_version()?);
-        self.atomically(|tx| tx.replace_table(&old, table, version)).map(|()| Outcome::Updated)
+        self.atomically(|tx| tx.replace_table(&old, table, version)).map(|()| (Outcome::Updated, version))
     }
 
     /// Adds an archived version under its own id. Versions never change, so this returns `None` if

@@ -37,6 +37,11 @@ pub(super) struct TableRef {
 }
 
 impl TableRef {
+    /// What a commit that changes it is filed under.
+    pub(super) fn subjects(&self) -> [u64; 2] {
+        [self.database.id, self.head.id]
+    }
+
     pub(super) fn partition_tally(&self, reader: &Reader<'_>) -> Result<Tally> {
         Tally::load(reader, keys::PARTITION_TALLY, self.head.set)
     }
@@ -121,7 +126,12 @@ impl View {
 
     /// The names of a database's tables, in order, without reading the tables.
     pub fn table_names(&self, database: &str) -> Result<Listing<'_, Text>> {
-        self.list_tables(database, "", |_, _, name, _| Ok(name))
+        self.table_names_after(database, "")
+    }
+
+    /// The names that sort after `name`, to resume a listing.
+    pub fn table_names_after(&self, database: &str, name: &str) -> Result<Listing<'_, Text>> {
+        self.list_tables(database, name, |_, _, name, _| Ok(name))
     }
 
     pub(super) fn list_tables<'v, T>(

@@ -3,6 +3,7 @@
 use super::record::{TableHead, encode_version, fingerprint_of, prepare};
 use super::{TableRef, find_table, key_types};
 use crate::catalog::database::DatabaseRef;
+use crate::catalog::declared_index::check_new_keys;
 use crate::catalog::fingerprint::{Fingerprint, Tally};
 use crate::catalog::{Transaction, keys};
 use crate::error::{Error, ErrorKind, ObjectKind, Quoted, Result};
@@ -121,6 +122,7 @@ impl Transaction {
     ) -> Result<()> {
         let before = self.load_table(&self.reader()?, old)?;
         let partitions = old.partition_tally(&self.reader()?)?;
+        check_new_keys(&self.reader()?, old, before.definition.keys(), table.keys())?;
         table.create_time = table.create_time.or(before.definition.create_time);
         table.created_by = table.created_by.or_else(|| before.definition.created_by.clone());
         table.update_time.get_or_insert(self.now());
@@ -161,8 +163,7 @@ impl Transaction {
         old: Option<Fingerprint>,
         new: Option<Fingerprint>,
     ) -> Result<()> {
-        self.txn().touch(table.database.id);
-        self.txn().touch(table.head.id);
+        table.subjects().into_iter().for_each(|subject| self.txn().touch(subject));
         if old == new {
             return Ok(());
         }

@@ -61,7 +61,7 @@ pub(super) fn referenced_blobs(reader: &Reader<'_>) -> Result<HashSet<BlobId>> {
 pub(super) fn collect(engine: &Engine, maintenance: &mut Maintenance<'_>) -> Result<(u64, u64)> {
     let reachable = Reachable::mark(&engine.reader()?)?;
     let mut rows = 0;
-    for space in [keys::DATABASE_TALLY, keys::TABLE, keys::VERSION, keys::PARTITION_TALLY, keys::PARTITION] {
+    for space in keys::VERSIONED.skip(1) {
         rows += maintenance.sweep_with_history(space, |key| reachable.owns(key))?;
     }
     rows += maintenance.sweep(&[keys::INDEX], |reader, entry, _| {

@@ -27,10 +27,10 @@ impl FromStr for KeepHistory {
 
     fn from_str(text: &str) -> Result<Self> {
         match text.parse() {
-            Ok(Revision::Commit(count)) => Ok(Self::Commits(count)),
+            Ok(Revision::Commit(count @ 1..)) => Ok(Self::Commits(count)),
             Ok(Revision::Age(age)) => Ok(Self::Age(age)),
             _ => Err(Error::invalid(format!(
-                "{} is not a number of commits, or an age like 12h, 30d or 4w",
+                "{} is not a number of commits from 1 up, or an age like 12h, 30d or 4w",
                 Quoted(text)
             ))),
         }

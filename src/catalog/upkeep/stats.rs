@@ -44,10 +44,12 @@ pub struct StorageStats {
 
 fn kind_of(space: u8) -> &'static str {
     match space {
-        keys::DATABASE | keys::DATABASE_TALLY => "databases",
+        keys::DATABASE | keys::DATABASE_TALLY | keys::TAGS => "databases",
+        keys::FUNCTION => "functions",
+        keys::STATISTICS => "column statistics",
         keys::TABLE | keys::VERSION => "tables and versions",
         keys::PARTITION | keys::PARTITION_TALLY => "partitions",
-        keys::INDEX => "partition indexes",
+        keys::INDEX | keys::DECLARED_INDEXES => "partition indexes",
         space::BLOB => "shared columns and formats",
         space::HISTORY => "history",
         space::LOG | space::SUBJECT | space::LABEL | space::KEPT => "commit log",

@@ -7,7 +7,8 @@ use super::report::{ImportReport, Notes};
 use super::staging::{Found, Staged};
 use crate::catalog::{Outcome, Transaction};
 use crate::error::{Error, ErrorKind, Quoted, Result};
-use crate::model::{Database, Table, VersionId};
+use crate::model::name::folded;
+use crate::model::{Database, Table, Text, VersionId};
 
 struct Apply<'a> {
     staged: &'a Staged<'a>,
@@ -24,6 +25,7 @@ pub(super) fn apply(import: &Import, tx: &mut Transaction) -> Result<ImportRepor
     apply.databases()?;
     staged.each_table(|database, table| apply.table(database, table))?;
     staged.each_table_with_partitions(|database, table| apply.partitions(database, table))?;
+    apply.attachments()?;
     if import.options.prune {
         apply.prune(import)?;
     }
@@ -66,10 +68,26 @@ impl Apply<'_> {
         Ok(if_present(self.tx.table(database, table))?.and_then(|table| table.version_id))
     }
 
-    fn table(&mut self, database: &str, name: &str) -> Result<()> {
+    fn ensure_database(&mut self, database: &str) -> Result<()> {
         if if_present(self.tx.table_count(database))?.is_none() {
             self.report.databases.count(self.tx.merge_database(Database::new(database))?);
         }
+        Ok(())
+    }
+
+    fn attachments(&mut self) -> Result<()> {
+        for found in self.staged.attachments()? {
+            let found = found?;
+            note_overrides(&mut self.notes, "object", &found);
+            self.ensure_database(&found.object.database)?;
+            let merged = found.object.merge(self.tx, &mut self.report);
+            merged.map_err(|error| error.within(found.origin))?;
+        }
+        Ok(())
+    }
+
+    fn table(&mut self, database: &str, name: &str) -> Result<()> {
+        self.ensure_database(database)?;
         let mut plain = self.staged.table(database, name)?;
         plain.iter().for_each(|plain| note_overrides(&mut self.notes, "table", plain));
         let newest = self.staged.versions(database, name)?.next().transpose()?;
@@ -82,8 +100,17 @@ impl Apply<'_> {
         let stale = plain.take_if(|_| plain_id.is_some() && newest.is_some());
         let mut outcome = Outcome::Unchanged;
         for found in newest.filter(|newest| before < Some(id_of(newest))).into_iter().chain(plain) {
+            let (given, origin) = (found.object.version_id, found.origin);
             let merged = self.tx.merge_table(database, found.object, has_versions);
-            let merged = merged.map_err(|error| error.within(found.origin))?;
+            let (merged, current) = merged.map_err(|error| error.within(origin))?;
+            if let Some(id) =
+                given.filter(|id| *id > current || (*id < current && merged != Outcome::Unchanged))
+            {
+                let why = if id > current { "is unchanged at" } else { "had a later one, and is now at" };
+                self.notes.add(format!(
+                    "{origin}: not kept: the VersionId {id}; the table {why} version {current}"
+                ));
+            }
             if outcome == Outcome::Unchanged {
                 outcome = merged;
             }
@@ -141,17 +168,28 @@ impl Apply<'_> {
             self.notes
                 .add("not pruned: the input lists no database's tables and no table's partitions".to_owned());
         }
+        let lists_partitions = import.listings.iter().any(|((_, table), _)| table.is_some());
         for ((database, table), is_whole) in import.listings.iter() {
+            let differs = |flag: &Option<Text>, name: Option<&Text>| {
+                flag.as_ref().is_some_and(|flag| Some(&*folded(flag)) != name.map(Text::as_str))
+            };
+            let name = table.as_ref().map_or(database.to_string(), |table| format!("{database}.{table}"));
             match table {
+                _ if differs(&import.options.database, Some(database))
+                    || differs(&import.options.table, table.as_ref()) =>
+                {
+                    self.notes.add(format!(
+                        "not pruned: {}, which is not what --database and --table name",
+                        Quoted(&name)
+                    ));
+                }
                 _ if !is_whole => {
-                    let name =
-                        table.as_ref().map_or(database.to_string(), |table| format!("{database}.{table}"));
                     self.notes.add(format!(
                         "not pruned: {}, whose listing ends on a NextToken or is partial",
                         Quoted(&name)
                     ));
                 }
-                None => self.prune_tables(database)?,
+                None => self.prune_tables(database, lists_partitions)?,
                 Some(table) => {
                     let names = (database.as_str(), table.as_str());
                     let pruned =
@@ -163,7 +201,7 @@ impl Apply<'_> {
         Ok(())
     }
 
-    fn prune_tables(&mut self, database: &str) -> Result<()> {
+    fn prune_tables(&mut self, database: &str, lists_partitions: bool) -> Result<()> {
         let names = if_present(self.tx.table_names(database))?.into_iter().flatten();
         for name in names.collect::<Result<Vec<_>>>()? {
             if !self.staged.has_table(database, &name)? {
@@ -171,6 +209,14 @@ impl Apply<'_> {
                 self.tx.delete_table(database, &name)?;
                 self.report.tables.deleted += 1;
                 self.report.deleted_tables.push(format!("{database}.{name}"));
+            } else if lists_partitions
+                && self.staged.partitions(database, &name)?.next().is_none()
+                && self.tx.partitions(database, &name).count()? > 0
+            {
+                self.notes.add(format!(
+                    "not pruned: the partitions of {}, as the input lists none",
+                    Quoted(&format!("{database}.{name}"))
+                ));
             }
         }
         Ok(())

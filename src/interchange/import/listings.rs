@@ -17,6 +17,7 @@ pub(super) struct Listings {
     is_whole: BTreeMap<Owner, bool>,
     /// The page before in this input, if it promised more.
     unfinished: Option<(Kind, Page)>,
+    last: Page,
 }
 
 impl Listings {
@@ -32,9 +33,15 @@ impl Listings {
             page = before.map_or_else(|| named.into_iter().collect(), |(_, owners)| owners);
         }
         self.is_whole.extend(page.iter().map(|owner| (owner.clone(), is_last)));
+        self.last.clone_from(&page);
         if !is_last {
             self.unfinished = Some((kind, page));
         }
+    }
+
+    /// A `NextToken` has turned up apart from its page.
+    pub(super) fn reopen_last(&mut self) {
+        self.is_whole.extend(self.last.iter().map(|owner| (owner.clone(), false)));
     }
 
     pub(super) fn iter(&self) -> impl ExactSizeIterator<Item = (&Owner, bool)> {

@@ -2,6 +2,7 @@
 //! may come in any order and be of any size. [Applying](apply) then is one short transaction.
 
 mod apply;
+mod attachments;
 mod json;
 mod listings;
 mod outline;

@@ -5,8 +5,9 @@ use std::fmt;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
+use super::attachments::Sort;
 use crate::model::shape::{Shape, is_member};
-use crate::model::{Table, Text};
+use crate::model::{Database, Table, Text};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Kind {
@@ -14,6 +15,7 @@ pub(super) enum Kind {
     Table,
     Version,
     Partition,
+    Attachment(Sort),
 }
 
 /// What a member of a response or a request holds.
@@ -28,7 +30,7 @@ pub(super) enum Holds {
 
 impl Holds {
     pub(super) fn by_name(name: &str) -> Option<Self> {
-        const MEMBERS: [(&str, Holds); 13] = [
+        const MEMBERS: &[(&str, Holds)] = &[
             ("Partition", Holds::One(Kind::Partition)),
             ("PartitionInput", Holds::One(Kind::Partition)),
             ("Table", Holds::One(Kind::Table)),
@@ -42,6 +44,16 @@ impl Holds {
             ("DatabaseList", Holds::Some(Kind::Database)),
             ("TableVersions", Holds::Some(Kind::Version)),
             ("PartitionInputList", Holds::Some(Kind::Partition)),
+            ("UserDefinedFunction", Holds::One(Kind::Attachment(Sort::Function))),
+            ("FunctionInput", Holds::One(Kind::Attachment(Sort::Function))),
+            ("UserDefinedFunctions", Holds::Some(Kind::Attachment(Sort::Function))),
+            ("PartitionIndex", Holds::One(Kind::Attachment(Sort::Index))),
+            ("PartitionIndexes", Holds::Some(Kind::Attachment(Sort::Index))),
+            ("PartitionIndexDescriptorList", Holds::Some(Kind::Attachment(Sort::Index))),
+            ("ColumnStatistics", Holds::One(Kind::Attachment(Sort::Statistics))),
+            ("ColumnStatisticsList", Holds::Some(Kind::Attachment(Sort::Statistics))),
+            ("DatabaseTags", Holds::One(Kind::Attachment(Sort::Tags))),
+            ("DatabaseTagsList", Holds::Some(Kind::Attachment(Sort::Tags))),
         ];
         MEMBERS.iter().find(|(known, _)| is_member(name, known)).map(|(_, holds)| *holds)
     }
@@ -52,82 +64,125 @@ const ONLY_IN_TABLES: [&str; 6] =
 const ONLY_IN_DATABASES: [&str; 4] =
     ["LocationUri", "CreateTableDefaultPermissions", "TargetDatabase", "FederatedDatabase"];
 
+/// What recorders call the request that stands beside a response.
+const REQUESTS: [&str; 5] = ["Request", "RequestParameters", "Params", "Input", "Kwargs"];
+/// With one of these, a list is not all that its database or table has.
+const NARROWING: [&str; 6] =
+    ["Expression", "Segment", "SearchText", "Filters", "UnprocessedKeys", "PartitionsToGet"];
+
+/// What a value's place says that it is.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Expected {
+    Anything,
+    /// It is a whole input, a line of one, or an element of one.
+    Outermost,
+    Kind(Kind),
+}
+
 /// The top level of an object, as far as it has been seen.
 #[derive(Default)]
 pub(super) struct Outline {
+    /// These three are its own, or those of the request or the table in it.
     pub(super) database_name: Option<Text>,
     pub(super) table_name: Option<Text>,
+    pub(super) is_narrowed: bool,
+    pub(super) partition_values: Vec<Text>,
+    pub(super) has_next_token: bool,
+    name: Option<Text>,
     has_name: bool,
     has_values: bool,
     has_table: bool,
     has_version_id: bool,
+    has_create_time: bool,
+    /// Whether it has more than names.
+    has_detail: bool,
     has_table_member: bool,
     has_database_member: bool,
-    has_foreign_member: bool,
+    is_unlike_table: bool,
+    is_unlike_database: bool,
     holds_objects: bool,
-    /// Whether it was left at a list, which may be too long to look through.
+    /// Whether it has a response's list, which may be too long to look through.
     met_list: bool,
+    is_inner: bool,
 }
 
 impl Outline {
     /// Outlines the object at the start of `text`. Returns false if more text could tell more.
     /// A fault in the JSON is left for the reading to report.
     pub(super) fn read(&mut self, text: &[u8]) -> bool {
-        *self = Self::default();
+        *self = Self { is_inner: self.is_inner, ..Self::default() };
         let outcome = serde_json::Deserializer::from_slice(text).deserialize_map(&mut *self);
         self.met_list || !outcome.is_err_and(|fault| fault.is_eof())
     }
 
     /// The kind of catalog object that this is, or `None` if it can only hold some.
-    /// `expected` is what its place suggests.
-    pub(super) fn kind(&self, expected: Option<Kind>) -> Option<Kind> {
+    ///
+    /// Inside a wrapper, names alone refer to an object and do not define it.
+    pub(super) fn kind(&self, expected: Expected, context: &Context) -> Option<Kind> {
+        let (is_outermost, is) = (expected == Expected::Outermost, |kind| expected == Expected::Kind(kind));
         if self.has_table && self.has_version_id && !self.has_name {
             Some(Kind::Version)
         } else if self.met_list || (self.holds_objects && !self.has_table_member) {
             None
         } else if self.has_values {
-            let is_partition =
-                self.has_table_member || self.table_name.is_some() || expected == Some(Kind::Partition);
-            is_partition.then_some(Kind::Partition)
+            let has_table = self.table_name.is_some() || (is_outermost && context.table.is_some());
+            (self.has_table_member || has_table || is(Kind::Partition)).then_some(Kind::Partition)
         } else if self.has_table_member {
             Some(Kind::Table)
-        } else if !self.has_name {
+        } else if !self.has_name || (context.is_wrapped && !self.has_detail) {
             None
-        } else if self.has_database_member || expected == Some(Kind::Database) {
+        } else if self.has_database_member || is(Kind::Database) {
             Some(Kind::Database)
-        } else {
+        } else if is(Kind::Table) {
+            Some(Kind::Table)
+        } else if !is_outermost && !self.has_create_time {
+            None
+        } else if self.database_name.is_some() || (is_outermost && context.database.is_some()) {
             // A crawler has a Name and a DatabaseName too.
-            let is_plain_table = self.database_name.is_some() && !self.has_foreign_member;
-            (is_plain_table || expected == Some(Kind::Table)).then_some(Kind::Table)
+            (!self.is_unlike_table).then_some(Kind::Table)
+        } else {
+            (is_outermost && self.has_create_time && !self.is_unlike_database).then_some(Kind::Database)
         }
-    }
-
-    pub(super) fn could_be_table(&self) -> bool {
-        !self.has_foreign_member
     }
 
     fn note_name(&mut self, name: &str) {
         let is = |known: &&str| is_member(name, known);
         self.has_name |= is(&"Name");
         self.has_version_id |= is(&"VersionId");
+        self.has_create_time |= is(&"CreateTime");
+        self.has_detail |= !["Name", "DatabaseName", "CatalogId", "Region"].iter().any(is);
         self.has_table_member |= ONLY_IN_TABLES.iter().any(is);
         self.has_database_member |= ONLY_IN_DATABASES.iter().any(is);
-        self.has_foreign_member |= !Table::names().any(|known| is(&known));
+        self.is_unlike_table |= !Table::names().any(|known| is(&known));
+        self.is_unlike_database |= !Database::names().any(|known| is(&known));
     }
 
     fn note_value(&mut self, name: &str, value: &str) {
         let is = |known: &&str| is_member(name, known);
         let text =
             || serde_json::from_str::<String>(value).ok().filter(|text| !text.is_empty()).map(Text::from);
+        let holds = Holds::by_name(name).filter(|_| value.starts_with(['{', '[']));
         if is(&"DatabaseName") {
             self.database_name = text();
         } else if is(&"TableName") {
             self.table_name = text();
+        } else if is(&"Name") {
+            self.name = text();
+        } else if is(&"PartitionValues") {
+            self.partition_values = serde_json::from_str(value).unwrap_or_default();
+        } else if !self.is_inner && (holds == Some(Holds::One(Kind::Table)) || REQUESTS.iter().any(is)) {
+            let mut inner = Self { is_inner: true, ..Self::default() };
+            inner.read(value.as_bytes());
+            self.database_name = self.database_name.take().or(inner.database_name);
+            self.table_name =
+                self.table_name.take().or(if holds.is_some() { inner.name } else { inner.table_name });
+            self.is_narrowed |= inner.is_narrowed;
         }
-        let is_container = value.starts_with(['{', '[']);
-        self.has_values |= is(&"Values") && is_container;
-        self.has_table |= is(&"Table") && is_container;
-        self.holds_objects |= is_container && Holds::by_name(name).is_some();
+        self.is_narrowed |= NARROWING.iter().any(is) && !["null", "\"\""].contains(&value);
+        self.has_next_token |= is(&"NextToken") && text().is_some();
+        self.has_values |= is(&"Values") && value.starts_with('[');
+        self.has_table |= is(&"Table") && holds.is_some();
+        self.holds_objects |= holds.is_some();
     }
 }
 
@@ -141,17 +196,43 @@ impl<'de> Visitor<'de> for &mut Outline {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
         while let Some(name) = map.next_key::<Text>()? {
             // A request may name its database after its objects. A response's objects name their own.
-            let is_response = match Holds::by_name(&name) {
-                Some(Holds::Page(_) | Holds::Some(Kind::Database | Kind::Version)) => true,
-                _ => name == "Partition",
-            };
-            if is_response && !self.has_name {
-                self.met_list = true;
+            let is_list = matches!(
+                Holds::by_name(&name),
+                Some(Holds::Page(_) | Holds::Some(Kind::Database | Kind::Version))
+            );
+            self.met_list |= (is_list || name == "Partition") && !self.has_name;
+            if self.met_list && name == "Partition" {
                 break;
             }
             self.note_name(&name);
             self.note_value(&name, map.next_value::<&RawValue>()?.get());
         }
         Ok(())
+    }
+}
+
+/// What the flags and the objects around a value say of it.
+#[derive(Clone, Default)]
+pub(super) struct Context {
+    /// The names for objects that lack their own.
+    pub(super) database: Option<Text>,
+    pub(super) table: Option<Text>,
+    pub(super) partition_values: Vec<Text>,
+    /// Whether it is under a member that no request or response of Glue's has.
+    pub(super) is_wrapped: bool,
+    /// Whether a list here is only part of a listing.
+    pub(super) is_partial: bool,
+}
+
+impl Context {
+    /// The context inside an object.
+    pub(super) fn within(&self, outline: Outline) -> Self {
+        Self {
+            database: outline.database_name.or_else(|| self.database.clone()),
+            table: outline.table_name.or_else(|| self.table.clone()),
+            partition_values: outline.partition_values,
+            is_wrapped: self.is_wrapped,
+            is_partial: self.is_partial || outline.is_narrowed || outline.has_next_token,
+        }
     }
 }

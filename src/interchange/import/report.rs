@@ -44,6 +44,14 @@ pub struct ImportReport {
     pub table_versions: Changes,
     /// Partitions.
     pub partitions: Changes,
+    /// Declared partition indexes.
+    pub partition_indexes: Changes,
+    /// Statistics, one for each column of a table or partition.
+    pub column_statistics: Changes,
+    /// User-defined functions.
+    pub functions: Changes,
+    /// Sets of tags, one for each database.
+    pub tags: Changes,
     /// The pruned tables, as `database.table`.
     pub deleted_tables: Vec<String>,
     /// A sentence for each thing that was not kept or not pruned. After 1,000 they are only counted.

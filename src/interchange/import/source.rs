@@ -117,9 +117,12 @@ fn unpacked<'r>(mut input: impl Read + 'r, most_times: u64) -> io::Result<Box<dy
 /// Undoes gzip or zstd, and then UTF-16 with or without a byte order mark.
 pub(super) fn decoded<'r>(input: impl Read + 'r, most_times: u64) -> io::Result<Box<dyn Read + 'r>> {
     let mut input = unpacked(input, most_times)?;
-    let start = start_of(&mut input, 4)?;
+    let start = start_of(&mut input, 262)?;
+    if start.get(257..262) == Some(b"ustar") {
+        return Err(io::Error::other("it is a tar archive; unpack it and import the folder"));
+    }
     let encoding = match start[..] {
-        [0xff, 0xfe, 0, 0] | [0, 0, 0xfe, 0xff] => {
+        [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => {
             return Err(io::Error::other("it is UTF-32; save it as UTF-8"));
         }
         [0xff, 0xfe, ..] | [1..=127, 0, ..] => Some(UTF_16LE),

@@ -11,6 +11,7 @@ use std::marker::PhantomData;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::attachments::Attachment;
 use super::json::Place;
 use crate::catalog::partition::row::{Birth, RowDecoder, RowEncoder};
 use crate::catalog::{Catalog, Transaction, View};
@@ -26,6 +27,7 @@ const DATABASES: u8 = FIRST_PLAIN + 1;
 /// A table as such sorts first, and then its versions from the newest down.
 const TABLES: u8 = FIRST_PLAIN + 2;
 const PARTITIONS: u8 = FIRST_PLAIN + 3;
+const ATTACHMENTS: u8 = FIRST_PLAIN + 4;
 const ARRIVAL_LEN: usize = 8;
 const BATCH_BYTES: usize = 2 << 20;
 
@@ -128,6 +130,11 @@ impl Stager<'_> {
         self.put_json(key_of(DATABASES, &[&database.name]), row, &database)
     }
 
+    pub(super) fn attachment(&mut self, attachment: &Attachment, place: Place) -> Result<()> {
+        let row = self.start_row(place, None);
+        self.put_json(key_of(ATTACHMENTS, &[&attachment.identity()]), row, attachment)
+    }
+
     /// Stages a table as such or, with `version`, one of its versions.
     pub(super) fn table(
         &mut self,
@@ -201,6 +208,10 @@ impl Staged<'_> {
 
     pub(super) fn databases(&self) -> Result<impl Iterator<Item = Result<Found<'_, Database>>>> {
         self.json_objects(&[DATABASES], vec![DATABASES + 1])
+    }
+
+    pub(super) fn attachments(&self) -> Result<impl Iterator<Item = Result<Found<'_, Attachment>>>> {
+        self.json_objects(&[ATTACHMENTS], vec![ATTACHMENTS + 1])
     }
 
     fn each_owner(&self, space: u8, mut visit: impl FnMut(&str, &str) -> Result<()>) -> Result<()> {

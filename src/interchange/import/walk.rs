@@ -1,12 +1,13 @@
 //! Finds the catalog objects in JSON, whatever holds them, and stages them.
 
 use serde::de::IgnoredAny;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::ImportOptions;
+use super::attachments::{Attachment, Content, Sort, take};
 use super::json::{JsonStream, Place};
 use super::listings::{Listings, Owner, Page};
-use super::outline::{Holds, Kind, Outline};
+use super::outline::{Context, Expected, Holds, Kind, Outline};
 use super::report::Notes;
 use super::staging::Stager;
 use crate::error::{Error, Quoted, Result};
@@ -17,21 +18,13 @@ use crate::model::{Database, Partition, Table, Text, VersionId};
 /// What SDKs add to a response.
 const METADATA: [&str; 4] = ["ResponseMetadata", "$metadata", "SdkResponseMetadata", "SdkHttpMetadata"];
 
-/// The names for objects that lack their own.
-#[derive(Clone)]
-struct Names {
-    database: Option<Text>,
-    table: Option<Text>,
-}
-
-impl Names {
-    fn owner_of(&self, kind: Kind) -> Option<Owner> {
-        let table = match kind {
-            Kind::Table => None,
-            _ => Some(stored_name("table", self.table.as_ref()?).ok()?),
-        };
-        Some((stored_name("database", self.database.as_ref()?).ok()?, table))
-    }
+/// Whose listing an empty page is, if anything says.
+fn owner_of(kind: Kind, context: &Context) -> Option<Owner> {
+    let table = match kind {
+        Kind::Table => None,
+        _ => Some(stored_name("table", context.table.as_ref()?).ok()?),
+    };
+    Some((stored_name("database", context.database.as_ref()?).ok()?, table))
 }
 
 /// Tables and partitions that stand side by side, and so may be a listing.
@@ -41,7 +34,8 @@ struct Siblings {
     partitions: Page,
     count: u64,
     has_stranger: bool,
-    last_table: Option<Names>,
+    /// The database, name and version id of the table before.
+    last_table: Option<(Text, Text, Option<VersionId>)>,
 }
 
 pub(super) struct Walk<'a, 's> {
@@ -72,15 +66,19 @@ impl<'a, 's> Walk<'a, 's> {
 
     /// Reads values to the end of the input. Returns whether there was anything of a catalog.
     pub(super) fn input(mut self, json: &mut JsonStream<'_>) -> Result<bool> {
-        let names = Names { database: self.options.database.clone(), table: self.options.table.clone() };
+        let context = Context {
+            database: self.options.database.clone(),
+            table: self.options.table.clone(),
+            ..Context::default()
+        };
         let mut lines = Siblings::default();
         while let Some(first) = json.peek()? {
             if first == b'[' {
                 let mut elements = Siblings::default();
-                json.each_element(|json| self.outermost(json, &names, &mut elements))?;
+                json.each_element(|json| self.outermost(json, &context, &mut elements))?;
                 self.add_bare_listing(elements);
             } else {
-                self.outermost(json, &names, &mut lines)?;
+                self.outermost(json, &context, &mut lines)?;
             }
         }
         if lines.count > 1 {
@@ -89,10 +87,15 @@ impl<'a, 's> Walk<'a, 's> {
         Ok(self.found > 0)
     }
 
-    fn outermost(&mut self, json: &mut JsonStream<'_>, names: &Names, siblings: &mut Siblings) -> Result<()> {
+    fn outermost(
+        &mut self,
+        json: &mut JsonStream<'_>,
+        context: &Context,
+        siblings: &mut Siblings,
+    ) -> Result<()> {
         json.peek()?;
         let (place, before) = (json.place(), self.found);
-        self.value(json, names, Expected::Outermost, siblings)?;
+        self.value(json, context, Expected::Outermost, siblings)?;
         if self.found == before {
             siblings.has_stranger = true;
             self.notes
@@ -112,20 +115,20 @@ impl<'a, 's> Walk<'a, 's> {
     fn value(
         &mut self,
         json: &mut JsonStream<'_>,
-        names: &Names,
+        context: &Context,
         expected: Expected,
         siblings: &mut Siblings,
     ) -> Result<()> {
         match json.peek()? {
-            Some(b'{') => self.object(json, names, expected, siblings),
-            Some(b'[') => json.each_element(|json| self.value(json, names, expected, siblings)),
+            Some(b'{') => self.object(json, context, expected, siblings),
+            Some(b'[') => json.each_element(|json| self.value(json, context, expected, siblings)),
             Some(b'"') => {
                 // Recorders keep a response's body as a string.
                 let (place, text) = (json.place(), json.parse::<String>()?);
                 if text.trim_start().starts_with(['{', '['])
                     && serde_json::from_str::<IgnoredAny>(&text).is_ok()
                 {
-                    self.value(&mut json.embedded(text, place), names, expected, siblings)?;
+                    self.value(&mut json.embedded(text, place), context, expected, siblings)?;
                 }
                 Ok(())
             }
@@ -136,52 +139,46 @@ impl<'a, 's> Walk<'a, 's> {
     fn object(
         &mut self,
         json: &mut JsonStream<'_>,
-        names: &Names,
+        context: &Context,
         expected: Expected,
         siblings: &mut Siblings,
     ) -> Result<()> {
         let mut outline = Outline::default();
         json.look_ahead(|text, _| outline.read(text).then_some(()))?;
-        let expected = match expected {
-            Expected::Kind(kind) => Some(kind),
-            Expected::Outermost if names.table.is_some() && !outline.could_be_table() => {
-                Some(Kind::Partition)
-            }
-            Expected::Outermost if names.database.is_some() && outline.could_be_table() => Some(Kind::Table),
-            Expected::Outermost | Expected::Anything => None,
-        };
-        match outline.kind(expected) {
-            Some(kind) => self.catalog_object(json, kind, names, siblings),
+        match outline.kind(expected, context) {
+            Some(kind) => self.catalog_object(json, kind, context, siblings),
             None => {
-                let database = outline.database_name.or_else(|| names.database.clone());
-                self.holder(
-                    json,
-                    Names { database, table: outline.table_name.or_else(|| names.table.clone()) },
-                )
+                let (has_token, before) = (outline.has_next_token, self.found);
+                self.holder(json, &context.within(outline))?;
+                if has_token && self.found == before && expected == Expected::Outermost {
+                    self.listings.reopen_last();
+                }
+                Ok(())
             }
         }
     }
 
     /// Reads a response, a request, or a wrapper around one.
-    fn holder(&mut self, json: &mut JsonStream<'_>, mut names: Names) -> Result<()> {
-        let (mut pages, mut unkept, mut is_last, mut is_response) = (Vec::new(), Vec::new(), true, false);
+    fn holder(&mut self, json: &mut JsonStream<'_>, context: &Context) -> Result<()> {
+        let (mut pages, mut unkept, mut is_last, mut is_response) =
+            (Vec::new(), Vec::new(), !context.is_partial, false);
         json.each_member(|json, name| {
             let (first, before, mut siblings) = (json.peek()?, self.found, Siblings::default());
             match (Holds::by_name(&name), first) {
                 // There may be millions of these, so they are read without an outline.
                 (_, Some(b'{')) if name == "Partition" => {
-                    self.catalog_object(json, Kind::Partition, &names, &mut siblings)?;
+                    self.catalog_object(json, Kind::Partition, context, &mut siblings)?;
+                }
+                (Some(Holds::One(kind @ Kind::Attachment(_))), Some(b'{')) => {
+                    self.catalog_object(json, kind, context, &mut siblings)?;
                 }
                 (Some(Holds::One(kind)), _) => {
-                    self.value(json, &names, Expected::Kind(kind), &mut siblings)?;
-                    // The partitions beside a table are its own.
-                    if let Some(table) = siblings.last_table {
-                        names = table;
-                    }
+                    self.value(json, context, Expected::Kind(kind), &mut siblings)?
                 }
                 (Some(holds @ (Holds::Page(kind) | Holds::Some(kind))), Some(b'[')) => {
                     self.found += 1;
-                    json.each_element(|json| self.catalog_object(json, kind, &names, &mut siblings))?;
+                    json.each_element(|json| self.catalog_object(json, kind, context, &mut siblings))?;
+                    is_last &= !siblings.has_stranger;
                     if holds == Holds::Page(kind) {
                         pages.push((
                             kind,
@@ -199,7 +196,12 @@ impl<'a, 's> Walk<'a, 's> {
                     let place = json.place();
                     let is_empty =
                         json.look_ahead(|text, _| text.get(1..)?.trim_ascii_start().first().copied())?;
-                    self.value(json, &names, Expected::Anything, &mut siblings)?;
+                    self.value(
+                        json,
+                        &Context { is_wrapped: true, ..context.clone() },
+                        Expected::Anything,
+                        &mut siblings,
+                    )?;
                     let has_content =
                         matches!(first, Some(b'{' | b'[')) && !matches!(is_empty, Some(b'}' | b']'));
                     if has_content
@@ -215,7 +217,10 @@ impl<'a, 's> Walk<'a, 's> {
             Ok(())
         })?;
         for (kind, page) in pages {
-            self.listings.add_page(kind, page, names.owner_of(kind), is_last);
+            // The flags are not about whatever else a recording may hold.
+            let named = owner_of(kind, context)
+                .filter(|_| !context.is_wrapped || context.database != self.options.database);
+            self.listings.add_page(kind, page, named, is_last);
         }
         for (place, name) in unkept.into_iter().filter(|_| is_response) {
             self.notes.add(format!("{}: not kept: the member {}", json.describe(place), Quoted(&name)));
@@ -227,7 +232,7 @@ impl<'a, 's> Walk<'a, 's> {
         &mut self,
         json: &mut JsonStream<'_>,
         kind: Kind,
-        names: &Names,
+        context: &Context,
         siblings: &mut Siblings,
     ) -> Result<()> {
         json.peek()?;
@@ -235,13 +240,14 @@ impl<'a, 's> Walk<'a, 's> {
         self.found += 1;
         siblings.count += 1;
         let staged = match kind {
-            Kind::Database => self.database(json.parse()?, place, names),
-            Kind::Table => self.table(json.parse()?, None, place, names, siblings),
-            Kind::Partition => self.partition(json.parse()?, place, names, siblings),
+            Kind::Database => self.database(json.parse()?, place, context),
+            Kind::Table => self.table(json.parse()?, None, place, context, siblings),
+            Kind::Partition => self.partition(json.parse()?, place, context, siblings),
+            Kind::Attachment(sort) => self.attachment(sort, json.parse()?, place, context),
             Kind::Version => match parse_version(json)? {
                 (Some(table), id) if id.or(table.version_id).is_some() => {
                     let id = id.or(table.version_id);
-                    self.table(table, id, place, names, &mut Siblings::default())
+                    self.table(table, id, place, context, &mut Siblings::default())
                 }
                 _ => Err(Error::invalid("a table version needs a Table and a VersionId")),
             },
@@ -249,23 +255,46 @@ impl<'a, 's> Walk<'a, 's> {
         staged.map_err(|error| error.within(json.describe(place)))
     }
 
-    fn database(&mut self, mut database: Database, place: Place, names: &Names) -> Result<()> {
-        database.name = required("database", "object", Some(database.name), names.database.as_ref())?;
+    fn attachment(
+        &mut self,
+        sort: Sort,
+        mut object: Map<String, Value>,
+        place: Place,
+        context: &Context,
+    ) -> Result<()> {
+        let database =
+            required("database", "object", take(&mut object, "DatabaseName")?, context.database.as_ref())?;
+        let table = match sort {
+            Sort::Function | Sort::Tags => Text::default(),
+            Sort::Index | Sort::Statistics => {
+                required("table", "object", take(&mut object, "TableName")?, context.table.as_ref())?
+            }
+        };
+        let content = Content::read(sort, object, &context.partition_values)?;
+        self.stager.attachment(&Attachment { database, table, content }, place)
+    }
+
+    fn database(&mut self, mut database: Database, place: Place, context: &Context) -> Result<()> {
+        database.name = required("database", "object", Some(database.name), context.database.as_ref())?;
         self.stager.database(database, place)
     }
 
     fn table(
         &mut self,
         mut table: Table,
-        version: Option<VersionId>,
+        mut version: Option<VersionId>,
         place: Place,
-        names: &Names,
+        context: &Context,
         siblings: &mut Siblings,
     ) -> Result<()> {
-        table.name = required("table", "object", Some(table.name), names.table.as_ref())?;
+        table.name = required("table", "object", Some(table.name), context.table.as_ref())?;
         let owner = format!("table, {},", Quoted(&table.name));
-        let database = required("database", &owner, table.database_name.take(), names.database.as_ref())?;
-        let own_names = Names { database: Some(database.clone()), table: Some(table.name.clone()) };
+        let database = required("database", &owner, table.database_name.take(), context.database.as_ref())?;
+        let own_context = Context {
+            database: Some(database.clone()),
+            table: Some(table.name.clone()),
+            ..Context::default()
+        };
 
         // Export scripts often hang a table's partitions on it.
         let hung = table.extra.iter().find(|(name, list)| is_member(name, "Partitions") && list.is_array());
@@ -274,11 +303,23 @@ impl<'a, 's> Walk<'a, 's> {
             let partitions: Vec<Partition> = serde_json::from_value(list)
                 .map_err(|fault| Error::invalid(format!("in Partitions: {fault}")))?;
             for partition in partitions {
-                self.partition(partition, place, &own_names, &mut Siblings::default())?;
+                self.partition(partition, place, &own_context, &mut Siblings::default())?;
             }
         }
         siblings.tables.insert((database.clone(), None));
-        siblings.last_table = Some(own_names);
+        let before = siblings.last_table.replace((database.clone(), table.name.clone(), table.version_id));
+        // One table over and over is a list of its versions, and no listing of its database.
+        if let Some((.., id)) = before.filter(|(other, name, _)| *other == database && *name == table.name) {
+            siblings.has_stranger = true;
+            version = table.version_id.filter(|_| id.is_some() && id != table.version_id);
+        }
+        if table.storage_descriptor.is_none()
+            && table.extra.iter().any(|(name, _)| is_member(name, "Columns"))
+        {
+            return Err(Error::invalid(
+                "this table has its Columns outside a StorageDescriptor; export it with `aws glue get-tables`",
+            ));
+        }
         self.stager.table(&database, table, version, place)
     }
 
@@ -286,25 +327,16 @@ impl<'a, 's> Walk<'a, 's> {
         &mut self,
         mut partition: Partition,
         place: Place,
-        names: &Names,
+        context: &Context,
         siblings: &mut Siblings,
     ) -> Result<()> {
         let database =
-            required("database", "partition", partition.database_name.take(), names.database.as_ref())?;
-        let table = required("table", "partition", partition.table_name.take(), names.table.as_ref())?;
+            required("database", "partition", partition.database_name.take(), context.database.as_ref())?;
+        let table = required("table", "partition", partition.table_name.take(), context.table.as_ref())?;
         self.stager.partition((&database, &table), partition, place)?;
         siblings.partitions.insert((database, Some(table)));
         Ok(())
     }
-}
-
-/// What a value's place says that it is.
-#[derive(Clone, Copy)]
-enum Expected {
-    Anything,
-    /// It is a whole input, a line of one, or an element of one.
-    Outermost,
-    Kind(Kind),
 }
 
 fn parse_version(json: &mut JsonStream<'_>) -> Result<(Option<Table>, Option<VersionId>)> {

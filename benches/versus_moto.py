@@ -1,0 +1,83 @@
+#!/usr/bin/env python3
+"""gluestore's server against moto's, in one run. docs/benchmark.md has the method. Linux only."""
+
+import argparse
+import contextlib
+import http.client
+import json
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+HEADERS = {
+    "X-Amz-Target": "AWSGlue.GetDatabases",
+    "Authorization": "AWS4-HMAC-SHA256 Credential=test/20260101/us-east-1/glue/aws4_request, Signature=0",
+}
+
+
+@dataclass
+class Server:
+    url: str
+    process_id: int
+    start_ms: float
+
+    def resident_mib(self) -> float:
+        status = Path(f"/proc/{self.process_id}/status").read_text()
+        return int(status.split("VmRSS:")[1].split()[0]) / 1024
+
+
+@contextlib.contextmanager
+def running(command: list[str]) -> Iterator[Server]:
+    """Starts a server, whose command has PORT in it, and times it to its first answer."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    words = [word.replace("PORT", str(port)) for word in command]
+    began = time.perf_counter()
+    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            while True:
+                if process.poll() is not None:
+                    sys.exit(f"{words[0]} stopped")
+                with contextlib.suppress(ConnectionRefusedError):
+                    connection = http.client.HTTPConnection("127.0.0.1", port)
+                    connection.request("POST", "/", "{}", HEADERS)
+                    if connection.getresponse().status == 200:
+                        break
+                time.sleep(0.001)
+            yield Server(f"http://127.0.0.1:{port}", process.pid, (time.perf_counter() - began) * 1000)
+        finally:
+            process.terminate()
+
+
+def measure(command: list[str], driver: list[str]) -> dict[str, float]:
+    with running(command) as server:
+        output = subprocess.check_output([sys.executable, *driver, "--json", "--endpoint", server.url], text=True)
+        figures = {f"{row['operation']}, ms": row["median_ms"] for row in map(json.loads, output.splitlines())}
+        figures["Resident memory, MiB"] = server.resident_mib()
+    with running(command) as restarted:
+        return figures | {"Start to first answer, ms": restarted.start_ms}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--moto", default="moto_server", help="moto's server program")
+    parser.add_argument("--gluestore", default=str(ROOT / "target/release/gluestore"))
+    parser.add_argument("driver", nargs=argparse.REMAINDER, help="the load driver and its arguments")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory(dir=ROOT / "target") as folder:
+        serve = [arguments.gluestore, "serve", "--store", f"{folder}/store", "--listen", "127.0.0.1:PORT"]
+        ours = measure(serve, arguments.driver)
+    theirs = measure([arguments.moto, "-H", "127.0.0.1", "-p", "PORT"], arguments.driver)
+    print("| | gluestore | moto | ratio |\n|---|--:|--:|--:|")
+    for name, figure in ours.items():
+        print(f"| {name} | {figure:.2f} | {theirs[name]:.1f} | {theirs[name] / figure:.1f}x |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,83 @@
+#!/usr/bin/env python3
+"""Writes src/glue/service_model.json: the request shapes of the operations that gluestore answers.
+
+The types and bounds come from the installed botocore (Apache-2.0), so `pip install -U botocore` first.
+"""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import botocore.session
+
+Json = dict[str, Any]
+
+GLUE = Path(__file__).resolve().parent.parent / "src" / "glue"
+KINDS = {"long": "integer", "float": "double", "blob": "string"}
+# Bounds that are wider outside the strict mode, and one that Glue itself does not keep to.
+OVERRIDES: dict[tuple[str, str], Json] = {
+    ("GetPartitionsRequest", "Expression"): {"kind_max": 1 << 20},
+    ("GetTablesRequest", "MaxResults"): {"max": 1000},
+}
+
+
+class Table:
+    def __init__(self, shapes: dict[str, Json]) -> None:
+        self.source = shapes
+        self.shapes: list[Json] = []
+        self.patterns: list[str] = []
+
+    def add(self, name: str, override: Json | None = None) -> int:
+        """The position of a shape. Equal shapes are listed once."""
+        source = self.source[name]
+        shape: Json = {"kind": KINDS.get(source["type"], source["type"])}
+        shape |= {bound: int(source[bound]) for bound in ("min", "max") if bound in source}
+        if "pattern" in source:
+            if source["pattern"] not in self.patterns:
+                self.patterns.append(source["pattern"])
+            shape["pattern"] = self.patterns.index(source["pattern"])
+        if "enum" in source:
+            shape["choices"] = source["enum"]
+        for part, field in (("key", "key"), ("value", "item"), ("member", "item")):
+            if part in source:
+                shape[field] = self.add(source[part]["shape"])
+        if source["type"] == "structure":
+            required = source.get("required", [])
+            shape["members"] = [
+                [member, self.add(to["shape"], OVERRIDES.get((name, member))), member in required]
+                for member, to in source["members"].items()
+            ]
+        if name == "ColumnList":
+            shape["repeats"] = True
+        shape |= override or {}
+        if shape not in self.shapes:
+            self.shapes.append(shape)
+        return self.shapes.index(shape)
+
+
+def for_rust(pattern: str) -> str:
+    """Java spells the planes above the first as surrogate pairs, and takes a stray hyphen as itself."""
+    pattern = pattern.replace(r"\uD800\uDC00-\uDBFF\uDFFF", r"\u{10000}-\u{10FFFF}")
+    return "^(?:" + pattern.replace("0-9-_", r"0-9\-_") + ")$"
+
+
+def main() -> None:
+    model = botocore.session.get_session().get_service_data("glue")
+    names = sorted(re.findall(r'\("(\w+)", \w+::', (GLUE / "operations.rs").read_text()))
+    table = Table(model["shapes"])
+    operations = {name: table.add(model["operations"][name]["input"]["shape"]) for name in names}
+
+    def lines(items: list[Any]) -> str:
+        return ",\n".join(json.dumps(item, separators=(",", ":")) for item in items)
+
+    (GLUE / "service_model.json").write_text(
+        f'{{"source": "botocore {botocore.__version__}, Apache-2.0; written by scripts/service_model.py",\n'
+        f'"operations": {json.dumps(operations)},\n'
+        f'"patterns": [\n{lines([[pattern, for_rust(pattern)] for pattern in table.patterns])}],\n'
+        f'"shapes": [\n{lines(table.shapes)}]}}\n'
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,168 @@
+//! Glue's declared partition indexes. Every key is indexed anyway, so these only bring Glue's rules.
+//! Their errors are worded as Glue words them.
+
+use super::table::TableRef;
+use super::{Transaction, View, document, keys};
+use crate::engine::Reader;
+use crate::error::{Error, ErrorKind, ObjectKind, Quoted, Result};
+use crate::model::name::{check_name, folded};
+use crate::model::value::KeyType;
+use crate::model::{Column, PartitionIndex, Text};
+
+const MAX_INDEXES: usize = 3;
+
+fn key_of(table: &TableRef) -> Vec<u8> {
+    keys::owned(keys::DECLARED_INDEXES, table.head.id)
+}
+
+fn declared(reader: &Reader<'_>, table: &TableRef) -> Result<Vec<PartitionIndex>> {
+    Ok(document::get(reader, &key_of(table))?.unwrap_or_default())
+}
+
+fn position(keys: &[Column], name: &str) -> Option<usize> {
+    keys.iter().position(|key| folded(&key.name) == folded(name))
+}
+
+/// The positions of the partition keys that are in a declared index.
+pub(super) fn indexed_keys(reader: &Reader<'_>, table: &TableRef, keys: &[Column]) -> Result<Vec<usize>> {
+    let names = declared(reader, table)?.into_iter().flat_map(|index| index.keys);
+    Ok(names.filter_map(|name| position(keys, &name)).collect())
+}
+
+/// A new partition's indexed values must fit their keys.
+pub(super) fn check_values(indexed: &[usize], keys: &[Column], values: &[Text]) -> Result<()> {
+    for (key, value) in indexed.iter().filter_map(|at| keys.get(*at).zip(values.get(*at))) {
+        if KeyType::of(key).put_fitting(value, &mut Vec::new()).is_none()
+            || value.bytes().any(|byte| byte <= 2)
+        {
+            let message =
+                format!("the value {} does not fit the indexed key {}", Quoted(value), Quoted(&key.name));
+            return Err(Error::invalid(message));
+        }
+    }
+    Ok(())
+}
+
+/// While a table has an index, its keys keep their names, and the indexed ones their types.
+pub(super) fn check_new_keys(
+    reader: &Reader<'_>,
+    table: &TableRef,
+    old: &[Column],
+    new: &[Column],
+) -> Result<()> {
+    let indexed = if old == new { Vec::new() } else { indexed_keys(reader, table, old)? };
+    let same_names = old.iter().map(|key| folded(&key.name)).eq(new.iter().map(|key| folded(&key.name)));
+    if indexed.is_empty()
+        || (same_names && indexed.iter().all(|at| KeyType::of(&old[*at]) == KeyType::of(&new[*at])))
+    {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "the table {table} has a partition index; delete it before changing the partition keys"
+    )))
+}
+
+impl View {
+    /// A table's declared partition indexes, in name order.
+    pub fn partition_indexes(&self, database: &str, table: &str) -> Result<Vec<PartitionIndex>> {
+        let reader = self.reader()?;
+        declared(&reader, &self.open_table(&reader, database, table)?)
+    }
+}
+
+impl Transaction {
+    /// Declares an index. A table may have three.
+    ///
+    /// Filters are no faster for it. From then on new partitions' values must fit the indexed keys,
+    /// and the table's partition keys cannot change.
+    pub fn create_partition_index(
+        &mut self,
+        database: &str,
+        table: &str,
+        index: PartitionIndex,
+    ) -> Result<()> {
+        check_name("partition index", &index.index_name)?;
+        let (definition, mut indexes) =
+            (self.table(database, table)?, self.partition_indexes(database, table)?);
+        let places = |index: &PartitionIndex| {
+            index.keys.iter().map(|name| position(definition.keys(), name)).collect::<Vec<_>>()
+        };
+        let (wanted, name) = (places(&index), &index.index_name);
+        if wanted.is_empty()
+            || (0..wanted.len()).any(|at| wanted[at].is_none() || wanted[..at].contains(&wanted[at]))
+        {
+            let keys = index.keys.join(", ");
+            return Err(Error::invalid(format!(
+                "IndexKeys not a part of PartitionColumns. Verify the indexKeys : [{keys}]"
+            )));
+        }
+        let mut keys = wanted.iter().flatten().map(|at| &definition.keys()[*at]);
+        if let Some(key) = keys
+            .find(|key| matches!(KeyType::of(key), KeyType::Other | KeyType::Decimal | KeyType::Timestamp))
+        {
+            return Err(Error::invalid(format!(
+                "only string, integer and date keys can be indexed, and {} is none",
+                Quoted(&key.name)
+            )));
+        }
+        if indexes.len() >= MAX_INDEXES {
+            return Err(Error::new(
+                ErrorKind::LimitExceeded,
+                format!("Partition index limit exceeded. Maximum: {MAX_INDEXES}"),
+            ));
+        }
+        let taken = |name: &str, what| {
+            Err(Error::exists(
+                ObjectKind::PartitionIndex,
+                format!("Partition Index {name} already exists with the same {what}."),
+            ))
+        };
+        if indexes.iter().any(|other| folded(&other.index_name) == folded(name)) {
+            return taken(name, "name");
+        }
+        if let Some(other) = indexes.iter().find(|other| places(other) == wanted) {
+            return taken(&other.index_name, "keys");
+        }
+        indexes.push(index);
+        self.store_indexes(database, table, &indexes)
+    }
+
+    /// Deletes a declared index.
+    pub fn delete_partition_index(&mut self, database: &str, table: &str, name: &str) -> Result<()> {
+        let mut indexes = self.partition_indexes(database, table)?;
+        if indexes.extract_if(.., |index| folded(&index.index_name) == folded(name)).count() == 0 {
+            return Err(Error::not_found(
+                ObjectKind::PartitionIndex,
+                format!("Index with the given indexName : {name} does not exist."),
+            ));
+        }
+        self.store_indexes(database, table, &indexes)
+    }
+
+    /// Creates an index, or replaces the one of that name.
+    #[cfg(feature = "import")]
+    pub(crate) fn merge_index(
+        &mut self,
+        database: &str,
+        table: &str,
+        index: PartitionIndex,
+    ) -> Result<super::Outcome> {
+        let indexes = self.partition_indexes(database, table)?;
+        let outcome =
+            match indexes.iter().find(|other| folded(&other.index_name) == folded(&index.index_name)) {
+                None => super::Outcome::Created,
+                Some(same) if *same == index => return Ok(super::Outcome::Unchanged),
+                Some(_) => self
+                    .delete_partition_index(database, table, &index.index_name)
+                    .map(|()| super::Outcome::Updated)?,
+            };
+        self.create_partition_index(database, table, index).map(|()| outcome)
+    }
+
+    fn store_indexes(&mut self, database: &str, table: &str, indexes: &[PartitionIndex]) -> Result<()> {
+        let table = self.open_table(&self.reader()?, database, table)?;
+        let mut sorted = indexes.to_vec();
+        sorted.sort_by(|a, b| a.index_name.cmp(&b.index_name));
+        self.put_document(&key_of(&table), &sorted, &table.subjects()).map(drop)
+    }
+}

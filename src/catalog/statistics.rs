@@ -1,0 +1,131 @@
+//! Column statistics of tables and partitions. They make no table version, and go with their owner.
+
+use super::table::TableRef;
+use super::{Listing, Outcome, Transaction, View, document, keys};
+use crate::codec::{Decoder, put_ordered};
+use crate::error::{Error, Quoted, Result};
+use crate::model::name::{check_name, folded};
+use crate::model::value::{put_text, take_text};
+use crate::model::{ColumnStatistics, StatisticsData, Text};
+
+/// Whose statistics are meant: a table's own, or one of its partitions'.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StatisticsOf {
+    database: Text,
+    table: Text,
+    /// None for the table itself.
+    values: Option<Vec<Text>>,
+}
+
+impl StatisticsOf {
+    /// A table as a whole.
+    pub fn table(database: &str, table: &str) -> Self {
+        Self { database: database.into(), table: table.into(), values: None }
+    }
+
+    /// The partition with these values.
+    pub fn partition(database: &str, table: &str, values: &[impl AsRef<str>]) -> Self {
+        let values = values.iter().map(|value| value.as_ref().into()).collect();
+        Self { values: Some(values), ..Self::table(database, table) }
+    }
+}
+
+/// By table id and the values as text, so that retyping the keys does not disturb them.
+pub(super) fn prefix(table: &TableRef, values: &[Text]) -> Vec<u8> {
+    let mut key = keys::owned(keys::STATISTICS, table.head.id);
+    put_ordered(&mut key, values.len() as u64);
+    values.iter().for_each(|value| put_text(value, &mut key));
+    key
+}
+
+fn check(statistics: &ColumnStatistics) -> Result<()> {
+    check_name("column", &statistics.column_name)?;
+    let StatisticsData { kind, boolean, date, decimal, double, long, string, binary, .. } =
+        &statistics.statistics_data;
+    let present = [
+        ("BOOLEAN", boolean.is_some()),
+        ("DATE", date.is_some()),
+        ("DECIMAL", decimal.is_some()),
+        ("DOUBLE", double.is_some()),
+        ("LONG", long.is_some()),
+        ("STRING", string.is_some()),
+        ("BINARY", binary.is_some()),
+    ];
+    if present.contains(&(kind.as_str(), true)) {
+        return Ok(());
+    }
+    let column = Quoted(&statistics.column_name);
+    Err(Error::invalid(format!(
+        "the statistics of {column} have the type {} but no data of that type",
+        Quoted(kind)
+    )))
+}
+
+impl View {
+    /// The owner's table, and what the keys of its statistics start with.
+    fn open_statistics(&self, of: &StatisticsOf) -> Result<(TableRef, Vec<u8>)> {
+        of.values
+            .as_ref()
+            .map(|values| self.partition_first_commit(&of.database, &of.table, values))
+            .transpose()?;
+        let table = self.open_table(&self.reader()?, &of.database, &of.table)?;
+        let prefix = prefix(&table, of.values.as_deref().unwrap_or_default());
+        Ok((table, prefix))
+    }
+
+    /// The statistics of these columns, in the same order, and `None` for each that has none.
+    pub fn column_statistics(
+        &self,
+        of: &StatisticsOf,
+        columns: &[impl AsRef<str>],
+    ) -> Result<Vec<Option<ColumnStatistics>>> {
+        let ((_, prefix), reader) = (self.open_statistics(of)?, self.reader()?);
+        columns
+            .iter()
+            .map(|column| document::get(&reader, &keys::named(&prefix, &folded(column.as_ref()))))
+            .collect()
+    }
+
+    /// Every entry of a table, with no values, and then of each partition, with its values.
+    pub fn all_column_statistics(
+        &self,
+        database: &str,
+        table: &str,
+    ) -> Result<Listing<'_, (Vec<Text>, ColumnStatistics)>> {
+        let prefix =
+            keys::owned(keys::STATISTICS, self.open_table(&self.reader()?, database, table)?.head.id);
+        let prefix_len = prefix.len();
+        Ok(Listing::new(self, prefix, None, move |_, key, row| {
+            let mut key = Decoder(&key[prefix_len..]);
+            let values = (0..key.ordered()?).map(|_| Ok(take_text(&mut key)?.as_ref().into()));
+            Ok((values.collect::<Result<_>>()?, document::decode(row)?))
+        }))
+    }
+}
+
+impl Transaction {
+    /// Sets one column's statistics.
+    pub fn set_column_statistics(&mut self, of: &StatisticsOf, statistics: &ColumnStatistics) -> Result<()> {
+        self.merge_statistics(of, statistics).map(drop)
+    }
+
+    /// Deletes one column's statistics, if it has any.
+    pub fn delete_column_statistics(&mut self, of: &StatisticsOf, column: &str) -> Result<()> {
+        let (table, prefix) = self.open_statistics(of)?;
+        self.delete_documents(&keys::named(&prefix, &folded(column)), &table.subjects()).map(drop)
+    }
+
+    pub(crate) fn merge_statistics(
+        &mut self,
+        of: &StatisticsOf,
+        statistics: &ColumnStatistics,
+    ) -> Result<Outcome> {
+        let (table, prefix) = self.open_statistics(of)?;
+        check(statistics)?;
+        self.put_document(
+            &keys::named(&prefix, &folded(&statistics.column_name)),
+            statistics,
+            &table.subjects(),
+        )
+    }
+}

@@ -1,0 +1,55 @@
+//! The tags of databases.
+
+use super::{Outcome, Transaction, View, document, keys};
+use crate::error::{Error, Quoted, Result};
+use crate::model::Parameters;
+
+const MAX_TAGS: usize = 50;
+
+impl View {
+    /// A database's tags.
+    pub fn database_tags(&self, database: &str) -> Result<Parameters> {
+        let reader = self.reader()?;
+        let key = keys::owned(keys::TAGS, self.open_database(&reader, database)?.id);
+        Ok(document::get(&reader, &key)?.unwrap_or_default())
+    }
+}
+
+impl Transaction {
+    /// Adds tags to a database, replacing those with the same keys. It may have 50.
+    pub fn tag_database(&mut self, database: &str, tags: impl Into<Parameters>) -> Result<()> {
+        self.merge_tags(database, &tags.into()).map(drop)
+    }
+
+    /// Removes whichever of these tags a database has.
+    pub fn untag_database(&mut self, database: &str, keys: &[impl AsRef<str>]) -> Result<()> {
+        let mut tags = self.database_tags(database)?;
+        keys.iter().for_each(|key| drop(tags.remove(key.as_ref())));
+        self.store_tags(database, &tags).map(drop)
+    }
+
+    pub(crate) fn merge_tags(&mut self, database: &str, added: &Parameters) -> Result<Outcome> {
+        let mut tags = self.database_tags(database)?;
+        for (key, value) in added.iter() {
+            if !(1..=128).contains(&key.chars().count()) || value.chars().count() > 256 {
+                let rule = "needs a key of 1 to 128 characters and a value of at most 256";
+                return Err(Error::invalid(format!("the tag {} {rule}", Quoted(key))));
+            }
+            tags.insert(key, value);
+        }
+        if tags.len() > MAX_TAGS {
+            return Err(Error::invalid(format!("a database may have at most {MAX_TAGS} tags")));
+        }
+        self.store_tags(database, &tags)
+    }
+
+    fn store_tags(&mut self, database: &str, tags: &Parameters) -> Result<Outcome> {
+        let id = self.open_database(&self.reader()?, database)?.id;
+        let key = keys::owned(keys::TAGS, id);
+        if tags.is_empty() {
+            let had_some = self.delete_documents(&key, &[id])?;
+            return Ok(if had_some { Outcome::Updated } else { Outcome::Unchanged });
+        }
+        self.put_document(&key, tags, &[id])
+    }
+}

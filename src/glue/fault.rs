@@ -1,0 +1,124 @@
+//! Errors as Glue names and words them.
+
+use serde::Serialize;
+
+use super::Response;
+use super::request::Request;
+use crate::error::{Error, ErrorKind, ObjectKind};
+use crate::model::name::folded;
+use crate::model::stream::put_json;
+
+const INTERNAL: &str = "InternalServiceException";
+pub(super) const NOT_FOUND: &str = "EntityNotFoundException";
+
+#[derive(Serialize)]
+pub(crate) struct Fault {
+    #[serde(rename = "__type")]
+    code: &'static str,
+    #[serde(rename = "Message")]
+    message: String,
+    /// What is missing, while the message is still the library's.
+    #[serde(skip)]
+    missing: Option<ObjectKind>,
+}
+
+pub(super) type Outcome<T> = Result<T, Fault>;
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        let (code, worded) = match (error.kind(), error.object()) {
+            (ErrorKind::NotFound, missing) => return Self { missing, ..Self::new(NOT_FOUND, error) },
+            (ErrorKind::AlreadyExists, object) => (
+                "AlreadyExistsException",
+                match object {
+                    Some(ObjectKind::Database) => Some("Database already exists."),
+                    Some(ObjectKind::Table) => Some("Table already exists."),
+                    Some(ObjectKind::Partition) => Some("Partition already exists."),
+                    Some(ObjectKind::Function) => Some("Function already exists."),
+                    _ => None,
+                },
+            ),
+            (ErrorKind::InvalidInput | ErrorKind::Expired, _) if error.position().is_some() => {
+                return Self::invalid(format_args!("Invalid partition expression! {error}"));
+            }
+            (ErrorKind::InvalidInput | ErrorKind::Expired, object) => (
+                "InvalidInputException",
+                match object {
+                    Some(ObjectKind::Partition) => {
+                        Some("The number of partition keys do not match the number of partition values")
+                    }
+                    Some(ObjectKind::TableVersion) => Some("VersionId cannot be equal to the latest."),
+                    _ => None,
+                },
+            ),
+            (ErrorKind::Conflict, _) => (
+                "ConcurrentModificationException",
+                Some("Update table failed due to concurrent modifications."),
+            ),
+            (ErrorKind::LimitExceeded, _) => ("ResourceNumberLimitExceededException", None),
+            (ErrorKind::ReadOnly, _) => ("AccessDeniedException", None),
+            _ => (INTERNAL, None),
+        };
+        worded.map_or_else(|| Self::new(code, &error), |message| Self::new(code, message))
+    }
+}
+
+impl Fault {
+    pub(crate) fn new(code: &'static str, message: impl ToString) -> Self {
+        Self { code, message: message.to_string(), missing: None }
+    }
+
+    pub(super) fn invalid(message: impl ToString) -> Self {
+        Self::new("InvalidInputException", message)
+    }
+
+    pub(crate) fn internal(message: impl ToString) -> Self {
+        Self::new(INTERNAL, message)
+    }
+
+    pub(crate) fn too_long(most: usize) -> Self {
+        Self::new(
+            "ValidationException",
+            format_args!("The request is longer than {most} bytes. Send less at a time."),
+        )
+    }
+
+    /// Rewords it if it says that something is missing.
+    pub(super) fn if_missing(self, message: impl ToString) -> Self {
+        if self.code == NOT_FOUND { Self::new(NOT_FOUND, message) } else { self }
+    }
+
+    /// Names what is missing as the request did.
+    pub(super) fn in_terms_of(self, request: &Request) -> Self {
+        let message = match self.missing {
+            Some(ObjectKind::Database) => {
+                let name =
+                    if request.database_name.is_empty() { &request.name } else { &request.database_name };
+                format!("Database {} not found.", folded(name))
+            }
+            Some(ObjectKind::Table) => format!("Table {} not found.", folded(request.table())),
+            Some(ObjectKind::Partition) => "Cannot find partition.".to_owned(),
+            Some(ObjectKind::Function) => "Cannot find function.".to_owned(),
+            _ => return self,
+        };
+        self.if_missing(message)
+    }
+
+    /// The `ErrorDetail` of one item of a batch. A failure of the store fails the whole batch instead.
+    pub(super) fn into_detail(self) -> Result<serde_json::Value, Self> {
+        if self.code == INTERNAL {
+            return Err(self);
+        }
+        Ok(serde_json::json!({"ErrorCode": self.code, "ErrorMessage": self.message}))
+    }
+
+    pub(crate) fn into_response(self) -> Response {
+        let mut body = Vec::new();
+        put_json(&mut body, &self);
+        Response {
+            status: if self.code == INTERNAL { 500 } else { 400 },
+            error_code: Some(self.code),
+            ..Response::json(body)
+        }
+    }
+}

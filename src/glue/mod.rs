@@ -1,0 +1,192 @@
+//! Glue's JSON 1.1 protocol as a function: an operation and bytes in, a status and bytes out.
+//!
+//! ```
+//! use gluestore::glue::{Caller, Glue};
+//!
+//! let glue = Glue::new(gluestore::Store::in_memory()?);
+//! let create = || glue.call("CreateDatabase", &Caller::default(), br#"{"DatabaseInput": {"Name": "lake"}}"#);
+//! assert_eq!(create().status(), 200);
+//! assert_eq!(create().body(), br#"{"__type":"AlreadyExistsException","Message":"Database already exists."}"#);
+//! # Ok::<(), gluestore::Error>(())
+//! ```
+
+mod call;
+mod catalogs;
+mod databases;
+mod fault;
+mod functions;
+#[cfg(any(feature = "server", feature = "aws-sdk"))]
+pub(crate) mod http;
+mod indexes;
+mod operations;
+mod paging;
+mod partitions;
+mod pattern;
+mod request;
+#[cfg(feature = "aws-sdk")]
+mod sdk;
+mod search;
+mod statistics;
+mod tables;
+mod tags;
+mod validate;
+mod versions;
+
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use self::call::Call;
+pub(crate) use self::fault::Fault;
+use self::indexes::Transitions;
+use crate::catalog::View;
+use crate::error::Result;
+use crate::model::Text;
+use crate::store::Store;
+
+/// Who makes a request, which decides the catalog that it works on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Caller {
+    account: Text,
+    region: Text,
+    identity: Option<Text>,
+}
+
+impl Default for Caller {
+    fn default() -> Self {
+        Self::new(Store::DEFAULT_ACCOUNT, Store::DEFAULT_REGION)
+    }
+}
+
+impl Caller {
+    /// The root user of a 12-digit account, in a region.
+    pub fn new(account: impl Into<Text>, region: impl Into<Text>) -> Self {
+        Self { account: account.into(), region: region.into(), identity: None }
+    }
+
+    /// The ARN that goes in `CreatedBy` and on commits.
+    #[must_use]
+    pub fn identity(self, arn: impl Into<Text>) -> Self {
+        Self { identity: Some(arn.into()), ..self }
+    }
+
+    fn partition(&self) -> &'static str {
+        let special = [("cn-", "aws-cn"), ("us-gov-", "aws-us-gov")];
+        special
+            .iter()
+            .find(|(start, _)| self.region.starts_with(start))
+            .map_or("aws", |(_, partition)| partition)
+    }
+
+    fn arn(&self) -> Text {
+        self.identity
+            .clone()
+            .unwrap_or_else(|| format!("arn:{}:iam::{}:root", self.partition(), self.account).into())
+    }
+}
+
+/// The answer to a request.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Response {
+    pub(crate) status: u16,
+    pub(crate) content_type: &'static str,
+    pub(crate) error_code: Option<&'static str>,
+    pub(crate) body: Vec<u8>,
+}
+
+impl Response {
+    pub(crate) fn json(body: Vec<u8>) -> Self {
+        Self { status: 200, content_type: "application/x-amz-json-1.1", error_code: None, body }
+    }
+
+    /// The HTTP status: 200, 400 for a fault of the caller's, or 500 for one of the store's.
+    pub fn status(&self) -> u16 {
+        self.status
+    }
+
+    /// Glue's name for the error, such as `EntityNotFoundException`, if it is one.
+    pub fn error_code(&self) -> Option<&str> {
+        self.error_code
+    }
+
+    /// The JSON.
+    pub fn body(&self) -> &[u8] {
+        &self.body
+    }
+
+    /// The JSON, without a copy.
+    pub fn into_body(self) -> Vec<u8> {
+        self.body
+    }
+}
+
+/// A state of a store that [`Glue::reset`] can return to. While it lives, its commit is not pruned.
+#[derive(Debug)]
+pub struct Baseline(View);
+
+/// The Glue service on a store. Cheap to clone, and safe to call from many threads.
+#[derive(Clone)]
+pub struct Glue {
+    store: Store,
+    strict: bool,
+    max_request_bytes: usize,
+    transitions: Arc<Transitions>,
+}
+
+impl Glue {
+    /// Serves every catalog in `store`.
+    pub fn new(store: Store) -> Self {
+        Self { store, strict: false, max_request_bytes: 64 << 20, transitions: Arc::default() }
+    }
+
+    /// Refuses, folds and pages as AWS does, for tests that must fail wherever AWS would.
+    #[must_use]
+    pub fn strict(self, strict: bool) -> Self {
+        Self { strict, ..self }
+    }
+
+    /// The longest request that is read. 64 MiB by default.
+    #[must_use]
+    pub fn max_request_bytes(self, max_request_bytes: usize) -> Self {
+        Self { max_request_bytes, ..self }
+    }
+
+    /// The store being served.
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// The names of the operations that [`Glue::call`] answers.
+    pub fn operations() -> impl Iterator<Item = &'static str> {
+        operations::OPERATIONS.iter().map(|(name, _)| *name)
+    }
+
+    /// Answers one request, such as `GetTable`. A write is durable when this returns.
+    pub fn call(&self, operation: &str, caller: &Caller, body: &[u8]) -> Response {
+        let answer = catch_unwind(AssertUnwindSafe(|| Call::answer(self, operation, caller, body)));
+        answer.unwrap_or_else(|_| Fault::internal("the request met a bug in gluestore").into_response())
+    }
+
+    /// The store as it is now.
+    pub fn baseline(&self) -> Result<Baseline> {
+        self.store.catalog().view().map(Baseline)
+    }
+
+    /// Returns every catalog to `baseline`, as a new commit. History keeps what happened between.
+    pub fn reset(&self, baseline: &Baseline) -> Result<()> {
+        let reverted = baseline.0.catalog().write(|tx| {
+            tx.set_message(format!("reset to commit {}", baseline.0.commit()));
+            tx.revert_store(&baseline.0)
+        });
+        reverted.map(|_| self.transitions.lock().clear())
+    }
+}
+
+impl fmt::Debug for Glue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Glue")
+            .field("store", &self.store)
+            .field("strict", &self.strict)
+            .finish_non_exhaustive()
+    }
+}

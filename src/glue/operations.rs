@@ -1,0 +1,56 @@
+//! The operations that are answered. scripts/service_model.py and the docs' list follow this table.
+
+use super::call::{Answer, Call};
+use super::{
+    catalogs, databases, functions, indexes, partitions, search, statistics, tables, tags, versions,
+};
+
+type Handler = fn(&mut Call<'_>) -> Answer;
+
+pub(super) const OPERATIONS: &[(&str, Handler)] = &[
+    ("CreateDatabase", databases::create),
+    ("GetDatabase", databases::get),
+    ("GetDatabases", databases::list),
+    ("UpdateDatabase", databases::update),
+    ("DeleteDatabase", databases::delete),
+    ("CreateTable", tables::create),
+    ("GetTable", tables::get),
+    ("GetTables", tables::list),
+    ("UpdateTable", tables::update),
+    ("DeleteTable", tables::delete),
+    ("BatchDeleteTable", tables::batch_delete),
+    ("SearchTables", search::search),
+    ("GetTableVersion", versions::get),
+    ("GetTableVersions", versions::list),
+    ("DeleteTableVersion", versions::delete),
+    ("BatchDeleteTableVersion", versions::batch_delete),
+    ("CreatePartition", partitions::create),
+    ("BatchCreatePartition", partitions::batch_create),
+    ("GetPartition", partitions::get),
+    ("BatchGetPartition", partitions::batch_get),
+    ("GetPartitions", partitions::list),
+    ("UpdatePartition", partitions::update),
+    ("BatchUpdatePartition", partitions::batch_update),
+    ("DeletePartition", partitions::delete),
+    ("BatchDeletePartition", partitions::batch_delete),
+    ("CreatePartitionIndex", indexes::create),
+    ("GetPartitionIndexes", indexes::list),
+    ("DeletePartitionIndex", indexes::delete),
+    ("UpdateColumnStatisticsForTable", statistics::update),
+    ("GetColumnStatisticsForTable", statistics::get),
+    ("DeleteColumnStatisticsForTable", statistics::delete),
+    ("UpdateColumnStatisticsForPartition", statistics::update),
+    ("GetColumnStatisticsForPartition", statistics::get),
+    ("DeleteColumnStatisticsForPartition", statistics::delete),
+    ("CreateUserDefinedFunction", functions::create),
+    ("GetUserDefinedFunction", functions::get),
+    ("GetUserDefinedFunctions", functions::list),
+    ("UpdateUserDefinedFunction", functions::update),
+    ("DeleteUserDefinedFunction", functions::delete),
+    ("TagResource", tags::add),
+    ("UntagResource", tags::remove),
+    ("GetTags", tags::get),
+    ("GetCatalog", catalogs::get),
+    ("GetCatalogs", catalogs::list),
+    ("GetCatalogImportStatus", catalogs::import_status),
+];

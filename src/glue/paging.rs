@@ -1,0 +1,121 @@
+//! Pages of a listing. A token holds a commit and a position, so the service keeps nothing between them.
+
+use base64::Engine as _;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+
+use super::call::{Answer, Call};
+use super::fault::{Fault, Outcome};
+use crate::catalog::View;
+use crate::error::{ErrorKind, Result};
+use crate::model::Text;
+use crate::model::name::folded;
+use crate::model::stream::{put_json, put_member, put_name};
+
+const SEAL_LEN: usize = 12;
+
+/// The names or values of the last item given.
+pub(super) type Position = Vec<Text>;
+
+pub(super) struct Page<'c> {
+    call: &'c Call<'c>,
+    pub(super) view: View,
+    /// `None` until an item has been given.
+    pub(super) after: Option<Position>,
+    /// From 0.
+    pub(super) number: u64,
+    pub(super) size: usize,
+    /// Whether to give a token even after the last item, as Glue may.
+    pub(super) trails: bool,
+}
+
+/// Ties a token to its listing and, through the commit's time, to its store. It is no secret.
+fn seal(call: &Call<'_>, view: &View, content: &[u8]) -> Outcome<[u8; SEAL_LEN]> {
+    let time = (view.commit() > 0)
+        .then(|| call.catalog.store().commit_info(view.commit()))
+        .transpose()?
+        .map(|info| info.time);
+    let (request, mut scope) = (&call.request, content.to_vec());
+    let names = (folded(&request.database_name), folded(&request.table_name));
+    let narrowing = (
+        &request.expression,
+        request.segment,
+        &request.pattern,
+        &request.function_type,
+        &request.resource_share_type,
+    );
+    let search = (&request.search_text, &request.filters, &request.sort_criteria);
+    put_json(
+        &mut scope,
+        &(call.operation, call.catalog.account(), call.catalog.region(), time, names, narrowing, search),
+    );
+    let hash = blake3::hash(&scope);
+    Ok(std::array::from_fn(|index| hash.as_bytes()[index]))
+}
+
+pub(super) fn foreign_token() -> Fault {
+    Fault::invalid("Invalid token value")
+}
+
+impl<'c> Page<'c> {
+    /// The page that a request asks for. It has `size` items unless the request says otherwise.
+    pub(super) fn of(call: &'c Call<'c>, size: usize) -> Outcome<Self> {
+        let size = call.request.max_results.unwrap_or(size).max(1);
+        if call.request.next_token.is_empty() {
+            let size = if call.glue.strict { size.div_ceil(2) } else { size };
+            return Ok(Self { call, view: call.view()?, after: None, number: 0, size, trails: false });
+        }
+        let token = URL_SAFE_NO_PAD.decode(&*call.request.next_token).map_err(|_| foreign_token())?;
+        let (content, stated) = token.split_last_chunk().ok_or_else(foreign_token)?;
+        let (commit, number, after): (u64, u64, _) =
+            serde_json::from_slice(content).map_err(|_| foreign_token())?;
+        let view = call.catalog.view_at(commit).map_err(|error| match error.kind() {
+            ErrorKind::Expired => {
+                Fault::invalid(format_args!("The token has expired, so list again from the start: {error}"))
+            }
+            ErrorKind::NotFound => foreign_token(),
+            _ => error.into(),
+        })?;
+        if seal(call, &view, content)? != *stated {
+            return Err(foreign_token());
+        }
+        Ok(Self { call, view, after, number, size, trails: false })
+    }
+
+    /// One part of the position. Before the first item it is empty, which sorts before every name.
+    pub(super) fn after_name(&self, part: usize) -> &str {
+        self.after.as_ref().and_then(|position| position.get(part)).map_or("", Text::as_str)
+    }
+
+    /// Answers with the first of `items` as the list `name`, and a token if there are more.
+    pub(super) fn answer<T>(
+        &self,
+        name: &str,
+        items: impl Iterator<Item = Result<T>>,
+        position: impl Fn(&T) -> Position,
+        mut put: impl FnMut(&mut Vec<u8>, T),
+    ) -> Answer {
+        let (mut items, mut out, mut last) = (items.peekable(), b"{".to_vec(), None);
+        put_name(&mut out, name);
+        out.push(b'[');
+        for index in 0..self.size {
+            let Some(item) = items.next().transpose()? else { break };
+            if index + 1 == self.size || self.trails {
+                last = Some(position(&item));
+            }
+            out.extend_from_slice(if index == 0 { b"" } else { b"," });
+            put(&mut out, item);
+        }
+        out.push(b']');
+        if items.peek().is_some() || (self.trails && last.is_some()) {
+            let mut token = Vec::new();
+            put_json(
+                &mut token,
+                &(self.view.commit(), self.number.saturating_add(1), last.as_ref().or(self.after.as_ref())),
+            );
+            token.extend(seal(self.call, &self.view, &token)?);
+            put_member(&mut out, "NextToken", Some(&URL_SAFE_NO_PAD.encode(token)));
+        }
+        out.push(b'}');
+        Ok(out)
+    }
+}

@@ -1,0 +1,131 @@
+use std::mem::take;
+
+use serde_json::json;
+
+use super::call::{Answer, Call, done, reply};
+use super::fault::{Fault, Outcome};
+use super::paging::Page;
+use crate::catalog::Rejected;
+use crate::error::Quoted;
+use crate::filter::Dialect;
+use crate::model::stream::ObjectWriter;
+use crate::model::{Partition, Text};
+
+/// The answer to a batch: each rejected item's values under `member`, with its error.
+fn errors(rejected: Vec<Rejected>, member: &str, missing: impl Fn(&[Text]) -> String) -> Answer {
+    let item = |Rejected { values, error, .. }| {
+        Ok(
+            json!({member: values, "ErrorDetail": Fault::from(error).if_missing(missing(&values)).into_detail()?}),
+        )
+    };
+    reply("Errors", &rejected.into_iter().map(item).collect::<Outcome<Vec<_>>>()?)
+}
+
+fn not_found(_: &[Text]) -> String {
+    "Partition not found".to_owned()
+}
+
+pub(super) fn create(call: &mut Call<'_>) -> Answer {
+    let partition = call.request.partition_input.take().unwrap_or_default();
+    call.write_table(|tx, database, table| Ok(done(tx.add_partition(database, table, partition)?)))
+}
+
+pub(super) fn batch_create(call: &mut Call<'_>) -> Answer {
+    let partitions = take(&mut call.request.partition_input_list.0);
+    let rejected =
+        call.write_table(|tx, database, table| Ok(tx.batch_create_partitions(database, table, partitions)?))?;
+    errors(rejected, "PartitionValues", not_found)
+}
+
+pub(super) fn get(call: &mut Call<'_>) -> Answer {
+    let view = call.view()?;
+    let (database, table) = call.table(&view)?;
+    reply("Partition", &view.partition(&database, &table, &call.request.partition_values)?)
+}
+
+pub(super) fn batch_get(call: &mut Call<'_>) -> Answer {
+    let view = call.view()?;
+    let (database, table) = call.table(&view)?;
+    let found = view.batch_get_partitions(
+        &database,
+        &table,
+        call.request.partitions_to_get.iter().map(|item| &item.values),
+    )?;
+    let (mut out, mut writer) =
+        (br#"{"UnprocessedKeys":[],"Partitions":["#.to_vec(), ObjectWriter::default());
+    for (index, partition) in found.into_iter().flatten().enumerate() {
+        out.extend_from_slice(if index == 0 { b"" } else { b"," });
+        writer.put(&mut out, partition);
+    }
+    out.extend_from_slice(b"]}");
+    Ok(out)
+}
+
+pub(super) fn list(call: &mut Call<'_>) -> Answer {
+    let (mut page, request, is_strict) = (Page::of(call, 1000)?, &call.request, call.glue.strict);
+    if is_strict {
+        // Glue may answer a filter with an empty page, and may give a token after the last partition.
+        page.trails = true;
+        page.size = if page.number == 0 && !request.expression.trim().is_empty() { 0 } else { page.size };
+    }
+    let (database, table) = call.table(&page.view)?;
+    let dialect = if is_strict { Dialect::Strict } else { Dialect::Kind };
+    let mut query = page.view.partitions(&database, &table).filter_in(dialect, &request.expression)?;
+    if is_strict
+        && page.number == 0
+        && let Some(value) = query.first_unfit_value()?
+    {
+        let message =
+            format!("For input string: {} does not fit the type of its partition key.", Quoted(&value));
+        return Err(Fault::new("InvalidStateException", message));
+    }
+    if let Some(segment) = request.segment {
+        query = query.segment(segment.segment_number, segment.total_segments)?;
+    }
+    if let Some(values) = &page.after {
+        query = query.after(values);
+    }
+    let mut writer = ObjectWriter::default();
+    page.answer(
+        "Partitions",
+        query.into_iter(),
+        |partition| partition.values.clone(),
+        |out, mut partition: Partition| {
+            if let Some(descriptor) =
+                partition.storage_descriptor.as_mut().filter(|_| request.exclude_column_schema)
+            {
+                descriptor.columns = None;
+            }
+            writer.put(out, partition);
+        },
+    )
+}
+
+pub(super) fn update(call: &mut Call<'_>) -> Answer {
+    let partition = call.request.partition_input.take().unwrap_or_default();
+    call.write_table(|tx, database, table| {
+        Ok(done(tx.update_partition(database, table, &call.request.partition_value_list, partition)?))
+    })
+}
+
+pub(super) fn batch_update(call: &mut Call<'_>) -> Answer {
+    let updates = take(&mut call.request.entries)
+        .into_iter()
+        .map(|entry| (entry.partition_value_list, entry.partition_input));
+    let rejected =
+        call.write_table(|tx, database, table| Ok(tx.batch_update_partitions(database, table, updates)?))?;
+    errors(rejected, "PartitionValueList", |values| format!("Partition [{}] not found", values.join(", ")))
+}
+
+pub(super) fn delete(call: &mut Call<'_>) -> Answer {
+    call.write_table(|tx, database, table| {
+        Ok(done(tx.delete_partition(database, table, &call.request.partition_values)?))
+    })
+}
+
+pub(super) fn batch_delete(call: &mut Call<'_>) -> Answer {
+    let doomed = call.request.partitions_to_delete.iter().map(|item| &item.values);
+    let rejected =
+        call.write_table(|tx, database, table| Ok(tx.batch_delete_partitions(database, table, doomed)?))?;
+    errors(rejected, "PartitionValues", not_found)
+}

@@ -1,0 +1,182 @@
+use serde_json::json;
+
+use super::call::{Answer, Call, done, reply};
+use super::databases::{is_shown, wants};
+use super::fault::{Fault, Outcome};
+use super::paging::Page;
+use super::pattern::{self, passes};
+use crate::catalog::{UpdateOptions, View};
+use crate::error::Result;
+use crate::model::name::folded;
+use crate::model::stream::ObjectWriter;
+use crate::model::{Table, VersionId, ViewRepresentation};
+
+impl Call<'_> {
+    /// A table as this request sees it. A link shows its target's schema, if that can be reached.
+    pub(super) fn present(&self, view: &View, mut table: Table) -> Table {
+        if table.target_table.is_some() && table.storage_descriptor.is_none() {
+            let names =
+                view.follow_table_link(table.database_name.as_deref().unwrap_or_default(), &table.name);
+            if let Ok(target) = names.and_then(|(database, name)| view.table(&database, &name)) {
+                let Table { storage_descriptor, partition_keys, table_type, parameters, .. } = target;
+                table = Table { storage_descriptor, partition_keys, table_type, parameters, ..table };
+            }
+        }
+        table.status.take_if(|_| !self.request.include_status_details);
+        table
+    }
+
+    fn take_table_input(&mut self) -> Outcome<Table> {
+        if self.request.open_table_format_input.is_some()
+            || self.request.update_open_table_format_input.is_some()
+        {
+            return Err(Fault::invalid(
+                "gluestore does not write Iceberg metadata. Have the client write it, and send only TableInput.",
+            ));
+        }
+        let table = *self
+            .request
+            .table_input
+            .take()
+            .ok_or_else(|| Fault::invalid("TableInput cannot be equal to null"))?;
+        if table.keys().iter().any(|key| key.parameters.as_ref().is_some_and(|map| !map.is_empty())) {
+            return Err(Fault::invalid("Parameters not supported for partition columns"));
+        }
+        self.request.table_name = table.name.clone();
+        Ok(table)
+    }
+
+    /// Trims tables to `AttributesToGet`.
+    fn trimmer(&self) -> Outcome<impl Fn(Table) -> Table> {
+        let attributes = self.request.attributes_to_get.as_deref().unwrap_or_default();
+        if attributes.iter().any(|attribute| attribute == "LATEST_ICEBERG_METADATA") {
+            return Err(Fault::invalid(
+                "gluestore does not read Iceberg metadata. Leave out LATEST_ICEBERG_METADATA.",
+            ));
+        }
+        let wants = if attributes.iter().any(|attribute| attribute == "DEFAULT") {
+            None
+        } else {
+            wants(&self.request)?
+        };
+        Ok(move |table: Table| match &wants {
+            None => table,
+            Some(wants) => Table {
+                table_type: table.table_type.filter(|_| wants("TABLE_TYPE")),
+                database_name: table.database_name,
+                ..Table::new(table.name)
+            },
+        })
+    }
+}
+
+pub(super) fn create(call: &mut Call<'_>) -> Answer {
+    let table = call.take_table_input()?;
+    call.write(|tx| {
+        let (database, name) = (call.database(tx)?, table.name.clone());
+        tx.create_table(&database, table)?;
+        let mut indexes = call.request.partition_indexes.iter();
+        Ok(done(indexes.try_for_each(|index| tx.create_partition_index(&database, &name, index.clone()))?))
+    })
+}
+
+pub(super) fn get(call: &mut Call<'_>) -> Answer {
+    let (view, trim) = (call.view()?, call.trimmer()?);
+    let table = call.database(&view).and_then(|database| Ok(view.table(&database, &call.request.name)?));
+    reply("Table", &trim(call.present(&view, table.map_err(|fault| fault.if_missing("Entity Not Found"))?)))
+}
+
+pub(super) fn list(call: &mut Call<'_>) -> Answer {
+    let (page, trim) = (Page::of(call, 100)?, call.trimmer()?);
+    let (view, database) = (&page.view, call.database(&page.view)?);
+    let tables: Box<dyn Iterator<Item = Result<Table>>> = if call.request.expression.is_empty() {
+        Box::new(view.tables_after(&database, page.after_name(0))?)
+    } else {
+        let pattern = pattern::compile(&call.request.expression, true)?;
+        let names = view.table_names_after(&database, page.after_name(0))?;
+        Box::new(
+            names
+                .filter(move |name| passes(name, |name| pattern.is_match(name)))
+                .map(|name| view.table(&database, &name?)),
+        )
+    };
+    let tables =
+        tables.filter(|item| passes(item, |table| is_shown(&call.request, table.federated_table.is_some())));
+    let mut writer = ObjectWriter::default();
+    page.answer(
+        "TableList",
+        tables,
+        |table| vec![table.name.clone()],
+        |out, table| writer.put(out, trim(call.present(view, table))),
+    )
+}
+
+/// Applies `ViewUpdateAction`: the request's dialects are added to, replace or leave the view's.
+fn merge_dialects(action: &str, old: Table, new: &mut Table) -> Outcome<()> {
+    let Some(definition) = &mut new.view_definition else {
+        return Err(Fault::invalid("ViewUpdateAction needs a ViewDefinition."));
+    };
+    let mut kept: Vec<ViewRepresentation> =
+        old.view_definition.and_then(|old| old.representations).unwrap_or_default();
+    for given in definition.representations.take().unwrap_or_default() {
+        let (at, dialect) = (
+            kept.iter().position(|old| old.dialect == given.dialect),
+            given.dialect.clone().unwrap_or_default(),
+        );
+        match (action, at) {
+            ("ADD", Some(_)) => {
+                return Err(Fault::invalid(format_args!("The view already has the dialect {dialect}.")));
+            }
+            ("REPLACE" | "DROP", None) => {
+                return Err(Fault::invalid(format_args!("The view does not have the dialect {dialect}.")));
+            }
+            ("DROP", Some(at)) => drop(kept.remove(at)),
+            (_, Some(at)) => kept[at] = given,
+            (_, None) => kept.push(given),
+        }
+    }
+    definition.representations = Some(kept);
+    Ok(())
+}
+
+pub(super) fn update(call: &mut Call<'_>) -> Answer {
+    let (mut table, mut options) =
+        (call.take_table_input()?, UpdateOptions::new().skip_archive(call.request.skip_archive));
+    if let Some(version) = &call.request.version_id {
+        options = options.if_version(version.parse::<VersionId>()?);
+    }
+    call.write(|tx| {
+        let database = call.database(tx)?;
+        if let Some(action) = &call.request.view_update_action {
+            merge_dialects(action, tx.table(&database, &table.name)?, &mut table)?;
+        }
+        Ok(done(tx.update_table_with(&database, table, options)?))
+    })
+}
+
+pub(super) fn delete(call: &mut Call<'_>) -> Answer {
+    let database = call.write(|tx| {
+        let database = call.database(tx)?;
+        tx.delete_table(&database, &call.request.name)?;
+        Ok(database)
+    })?;
+    call.forget_transitions(&database, Some(&call.request.name));
+    Ok(done(()))
+}
+
+pub(super) fn batch_delete(call: &mut Call<'_>) -> Answer {
+    let (database, errors) = call.write(|tx| {
+        let (database, mut errors) = (call.database(tx)?, Vec::new());
+        for name in &call.request.tables_to_delete {
+            if let Err(error) = tx.delete_table(&database, name) {
+                let detail = Fault::from(error)
+                    .if_missing(format_args!("Table {} not found", folded(name)))
+                    .into_detail()?;
+                errors.push(json!({"TableName": name, "ErrorDetail": detail}));
+            }
+        }
+        Ok((database, errors))
+    })?;
+    call.request.tables_to_delete.iter().for_each(|name| call.forget_transitions(&database, Some(name)));
+    reply("Errors", &errors)
+}
