@@ -5,6 +5,7 @@ import argparse
 import contextlib
 import http.client
 import json
+import math
 import socket
 import subprocess
 import sys
@@ -55,13 +56,16 @@ def running(command: list[str]) -> Iterator[Server]:
             process.terminate()
 
 
-def measure(command: list[str], driver: list[str]) -> dict[str, float]:
+def measure(command: list[str], driver: list[str]) -> tuple[dict[str, float], dict[str, str]]:
+    """The figures by name, and what was wrong with any of the answers."""
     with running(command) as server:
-        output = subprocess.check_output([sys.executable, *driver, "--json", "--endpoint", server.url], text=True)
-        figures = {f"{row['operation']}, ms": row["median_ms"] for row in map(json.loads, output.splitlines())}
+        words = [sys.executable, *driver, "--json", "--endpoint", server.url]
+        rows = [json.loads(line) for line in subprocess.run(words, stdout=subprocess.PIPE).stdout.splitlines()]
+        figures = {f"{row['operation']}, ms": row["median_ms"] or math.nan for row in rows}
         figures["Resident memory, MiB"] = server.resident_mib()
     with running(command) as restarted:
-        return figures | {"Start to first answer, ms": restarted.start_ms}
+        figures["Start to first answer, ms"] = restarted.start_ms
+    return figures, {f"{row['operation']}, ms": row["detail"] for row in rows if row["status"] != "ok"}
 
 
 def main() -> None:
@@ -72,11 +76,15 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=ROOT / "target") as folder:
         serve = [arguments.gluestore, "serve", "--store", f"{folder}/store", "--listen", "127.0.0.1:PORT"]
-        ours = measure(serve, arguments.driver)
-    theirs = measure([arguments.moto, "-H", "127.0.0.1", "-p", "PORT"], arguments.driver)
+        ours, our_faults = measure(serve, arguments.driver)
+    if our_faults:
+        sys.exit(f"wrong answers: {our_faults}")
+    theirs, their_faults = measure([arguments.moto, "-H", "127.0.0.1", "-p", "PORT"], arguments.driver)
     print("| | gluestore | moto | ratio |\n|---|--:|--:|--:|")
     for name, figure in ours.items():
         print(f"| {name} | {figure:.2f} | {theirs[name]:.1f} | {theirs[name] / figure:.1f}x |")
+    for name, fault in their_faults.items():
+        print(f"moto's answer was wrong in {name}: {fault}")
 
 
 if __name__ == "__main__":

@@ -50,6 +50,8 @@ resource "aws_glue_partition_index" "by_day" {
 }
 
 resource "aws_glue_user_defined_function" "mask" {
+  # The provider reads this back but does not compute it, so without it every plan replaces the function.
+  catalog_id    = aws_glue_catalog_database.lake.catalog_id
   database_name = aws_glue_catalog_database.lake.name
   name          = "mask"
   class_name    = "com.example.Mask"
