@@ -27,7 +27,7 @@ shapes! {
         /// Stored as `false` if absent.
         compressed: opt bool = "Compressed",
         /// Stored as 0 if absent.
-        number_of_buckets: opt i32 = "NumberOfBuckets",
+        number_of_buckets: opt_int i32 = "NumberOfBuckets",
         serde_info: opt SerdeInfo = "SerdeInfo",
         bucket_columns: list Text = "BucketColumns",
         /// Stored as an empty list if absent.
@@ -49,7 +49,7 @@ shapes! {
     SortColumn {
         column: req Text = "Column",
         /// 1 is ascending and 0 descending.
-        sort_order: req i32 = "SortOrder",
+        sort_order: req_int i32 = "SortOrder",
     }
 
     /// Values that are very frequent in a column.
@@ -63,7 +63,7 @@ shapes! {
     SchemaReference {
         schema_id: opt SchemaId = "SchemaId",
         schema_version_id: opt Text = "SchemaVersionId",
-        schema_version_number: opt i64 = "SchemaVersionNumber",
+        schema_version_number: opt_int i64 = "SchemaVersionNumber",
     }
 
     /// A schema in a registry, by ARN or by name.

@@ -97,6 +97,23 @@ pub(crate) fn next_member<'de, T: Shape, A: MapAccess<'de>>(map: &mut A) -> Resu
     map.next_key_seed(MemberOf::<T>(PhantomData))
 }
 
+/// Reads an integer, also as pandas and spreadsheets write one: `3.0` or `"3"`.
+pub(crate) fn next_integer<'de, T: TryFrom<i64>, A: MapAccess<'de>>(
+    map: &mut A,
+) -> Result<Option<T>, A::Error> {
+    let Some(value) = map.next_value::<Option<Value>>()? else { return Ok(None) };
+    let exact = |number: f64| (number.fract() == 0.0 && number.abs() < 9e15).then_some(number as i64);
+    let number =
+        value.as_i64().or_else(|| exact(value.as_f64()?)).or_else(|| value.as_str()?.trim().parse().ok());
+    let fault = || {
+        serde::de::Error::custom(format_args!(
+            "expected a whole number of {} bits, found {value}",
+            8 * size_of::<T>()
+        ))
+    };
+    number.and_then(|number| number.try_into().ok()).map(Some).ok_or_else(fault)
+}
+
 struct ShapeVisitor<T>(PhantomData<T>);
 
 impl<'de, T: Shape> Visitor<'de> for ShapeVisitor<T> {
@@ -133,14 +150,19 @@ pub(crate) fn write_present<M: SerializeMap>(
     value.map_or(Ok(()), |value| map.serialize_entry(name, value))
 }
 
-/// The parts of a member's code that depend on whether it is required, optional or an optional list.
+/// The parts of a member's code that depend on whether it is required, optional, an integer or a list.
 macro_rules! member {
     (type req $ty:ty) => { $ty };
     (type opt $ty:ty) => { Option<$ty> };
+    (type req_int $ty:ty) => { $ty };
+    (type opt_int $ty:ty) => { Option<$ty> };
     (type list $ty:ty) => { Option<Vec<$ty>> };
     (present req $value:expr) => { Some(&$value) };
+    (present req_int $value:expr) => { Some(&$value) };
     (present $kind:ident $value:expr) => { $value.as_ref() };
     (read req $map:ident) => { $map.next_value::<Option<_>>()?.unwrap_or_default() };
+    (read req_int $map:ident) => { $crate::model::shape::next_integer($map)?.unwrap_or_default() };
+    (read opt_int $map:ident) => { $crate::model::shape::next_integer($map)? };
     (read $kind:ident $map:ident) => { $map.next_value()? };
     (setter list $field:ident $ty:ty, $json:literal) => {
         #[doc = concat!("Sets `", $json, "`.")]

@@ -27,57 +27,57 @@ shapes! {
 
     /// Of a boolean column.
     BooleanStatistics {
-        number_of_trues: req i64 = "NumberOfTrues",
-        number_of_falses: req i64 = "NumberOfFalses",
-        number_of_nulls: req i64 = "NumberOfNulls",
+        number_of_trues: req_int i64 = "NumberOfTrues",
+        number_of_falses: req_int i64 = "NumberOfFalses",
+        number_of_nulls: req_int i64 = "NumberOfNulls",
     }
 
     /// Of a date column.
     DateStatistics {
         minimum_value: opt Timestamp = "MinimumValue",
         maximum_value: opt Timestamp = "MaximumValue",
-        number_of_nulls: req i64 = "NumberOfNulls",
-        number_of_distinct_values: req i64 = "NumberOfDistinctValues",
+        number_of_nulls: req_int i64 = "NumberOfNulls",
+        number_of_distinct_values: req_int i64 = "NumberOfDistinctValues",
     }
 
     /// Of a decimal column.
     DecimalStatistics {
         minimum_value: opt DecimalNumber = "MinimumValue",
         maximum_value: opt DecimalNumber = "MaximumValue",
-        number_of_nulls: req i64 = "NumberOfNulls",
-        number_of_distinct_values: req i64 = "NumberOfDistinctValues",
+        number_of_nulls: req_int i64 = "NumberOfNulls",
+        number_of_distinct_values: req_int i64 = "NumberOfDistinctValues",
     }
 
     /// A decimal as an integer and the place of its point.
     DecimalNumber {
         /// Base64 of a big-endian two's complement integer.
         unscaled_value: req Text = "UnscaledValue",
-        scale: req i32 = "Scale",
+        scale: req_int i32 = "Scale",
     }
 
     /// Of a floating-point column.
     DoubleStatistics {
         minimum_value: opt Double = "MinimumValue",
         maximum_value: opt Double = "MaximumValue",
-        number_of_nulls: req i64 = "NumberOfNulls",
-        number_of_distinct_values: req i64 = "NumberOfDistinctValues",
+        number_of_nulls: req_int i64 = "NumberOfNulls",
+        number_of_distinct_values: req_int i64 = "NumberOfDistinctValues",
     }
 
     /// Of an integer column.
     LongStatistics {
-        minimum_value: opt i64 = "MinimumValue",
-        maximum_value: opt i64 = "MaximumValue",
-        number_of_nulls: req i64 = "NumberOfNulls",
-        number_of_distinct_values: req i64 = "NumberOfDistinctValues",
+        minimum_value: opt_int i64 = "MinimumValue",
+        maximum_value: opt_int i64 = "MaximumValue",
+        number_of_nulls: req_int i64 = "NumberOfNulls",
+        number_of_distinct_values: req_int i64 = "NumberOfDistinctValues",
     }
 
     /// Of a string or binary column.
     LengthStatistics {
-        maximum_length: req i64 = "MaximumLength",
+        maximum_length: req_int i64 = "MaximumLength",
         average_length: req Double = "AverageLength",
-        number_of_nulls: req i64 = "NumberOfNulls",
+        number_of_nulls: req_int i64 = "NumberOfNulls",
         /// Only for strings.
-        number_of_distinct_values: opt i64 = "NumberOfDistinctValues",
+        number_of_distinct_values: opt_int i64 = "NumberOfDistinctValues",
     }
 }
 

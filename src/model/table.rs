@@ -26,7 +26,7 @@ shapes! {
         last_access_time: opt Timestamp = "LastAccessTime",
         last_analyzed_time: opt Timestamp = "LastAnalyzedTime",
         /// Stored as 0 if absent.
-        retention: opt i32 = "Retention",
+        retention: opt_int i32 = "Retention",
         storage_descriptor: opt StorageDescriptor = "StorageDescriptor",
         partition_keys: opt Columns = "PartitionKeys",
         view_original_text: opt Text = "ViewOriginalText",
@@ -68,9 +68,9 @@ shapes! {
     ViewDefinition {
         is_protected: opt bool = "IsProtected",
         definer: opt Text = "Definer",
-        view_version_id: opt i64 = "ViewVersionId",
+        view_version_id: opt_int i64 = "ViewVersionId",
         view_version_token: opt Text = "ViewVersionToken",
-        refresh_seconds: opt i64 = "RefreshSeconds",
+        refresh_seconds: opt_int i64 = "RefreshSeconds",
         last_refresh_type: opt Text = "LastRefreshType",
         sub_objects: list Text = "SubObjects",
         sub_object_version_ids: list i64 = "SubObjectVersionIds",

@@ -195,3 +195,21 @@ fn a_bare_array_of_databases_needs_no_locations() {
         2
     );
 }
+
+#[test]
+fn integers_are_read_as_people_save_them_and_unfit_values_are_named() {
+    let catalog = empty();
+    let keys = json!([{"Name": "dt", "Type": "date"}]);
+    let partitions = json!([{"Values": ["01/08/2026"]}, {"Values": ["__HIVE_DEFAULT_PARTITION__"]}]);
+    let table = json!({"Name": "t", "DatabaseName": "db", "Retention": "7", "PartitionKeys": keys, "StorageDescriptor": {"NumberOfBuckets": -1.0}});
+    let notes = import(&catalog, json!({"Table": table, "Partitions": partitions})).notes;
+    assert!(
+        matches!(&notes[..], [only] if only.contains(r#""01/08/2026" does not fit the type of the key "dt""#)),
+        "{notes:?}"
+    );
+    let stored = catalog.view().unwrap().table("db", "t").unwrap();
+    assert_eq!(
+        (stored.retention, stored.storage_descriptor.unwrap().format.number_of_buckets),
+        (Some(7), Some(-1))
+    );
+}

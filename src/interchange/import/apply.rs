@@ -8,6 +8,7 @@ use super::staging::{Found, Staged};
 use crate::catalog::{Outcome, Transaction};
 use crate::error::{Error, ErrorKind, Quoted, Result};
 use crate::model::name::folded;
+use crate::model::value::{HIVE_NULL, KeyType};
 use crate::model::{Database, Table, Text, VersionId};
 
 struct Apply<'a> {
@@ -153,8 +154,22 @@ impl Apply<'_> {
             ))));
         }
         let has_past = staged.table(database, table)?.is_some_and(|found| id_of(&found).0 > 0);
+        let (definition, mut has_unfit) = (self.tx.table(database, table)?, false);
+        let keys: Vec<_> = definition.keys().iter().map(|key| (key, KeyType::of(key))).collect();
+        let mut scratch = Vec::new();
         let partitions = partitions.map(|found| {
             let found = found?;
+            scratch.clear();
+            let mut values = keys.iter().zip(&found.object.values).filter(|(_, value)| !has_unfit && *value != HIVE_NULL);
+            if let Some(((key, _), value)) = values.find(|((_, key_type), value)| key_type.put_fitting(value, &mut scratch).is_none()) {
+                has_unfit = true;
+                self.notes.add(format!(
+                    "{}: {} does not fit the type of the key {}; such values are kept, but no comparison matches them",
+                    found.origin,
+                    Quoted(value),
+                    Quoted(&key.name)
+                ));
+            }
             origin.set(Some(found.origin));
             note_overrides(&mut self.notes, "partition", &found);
             Ok(found.object)

@@ -21,7 +21,7 @@ pub(super) enum Sort {
 
 #[derive(PartialEq, Serialize, Deserialize)]
 pub(super) enum Content {
-    Function(Function),
+    Function(Box<Function>),
     Tags(Parameters),
     Index(PartitionIndex),
     /// With a partition's values, or none for the table.
@@ -90,7 +90,7 @@ impl Attachment {
     pub(super) fn merge(self, tx: &mut Transaction, report: &mut ImportReport) -> Result<()> {
         let Self { database, table, content } = self;
         let (changes, outcome): (&mut Changes, Outcome) = match content {
-            Content::Function(function) => (&mut report.functions, tx.merge_function(&database, function)?),
+            Content::Function(function) => (&mut report.functions, tx.merge_function(&database, *function)?),
             Content::Tags(tags) => (&mut report.tags, tx.merge_tags(&database, &tags)?),
             Content::Index(index) => {
                 (&mut report.partition_indexes, tx.merge_index(&database, &table, index)?)
