@@ -18,8 +18,10 @@ KINDS = {"long": "integer", "float": "double", "blob": "string"}
 # Bounds that are wider outside the strict mode, and one that Glue itself does not keep to.
 OVERRIDES: dict[tuple[str, str], Json] = {
     ("GetPartitionsRequest", "Expression"): {"kind_max": 1 << 20},
-    ("GetTablesRequest", "MaxResults"): {"max": 1000},
+    ("GetTablesRequest", "MaxResults"): {"min": None, "max": 1000},
 }
+# The years 1 to 9999. On the wire a time is always seconds.
+SECONDS = {"min": -62_135_596_800, "max": 253_402_300_799}
 
 
 class Table:
@@ -48,6 +50,8 @@ class Table:
                 [member, self.add(to["shape"], OVERRIDES.get((name, member))), member in required]
                 for member, to in source["members"].items()
             ]
+        if source["type"] == "timestamp":
+            shape |= SECONDS
         if name == "ColumnList":
             shape["repeats"] = True
         shape |= override or {}

@@ -88,9 +88,10 @@ impl Transaction {
             index.keys.iter().map(|name| position(definition.keys(), name)).collect::<Vec<_>>()
         };
         let (wanted, name) = (places(&index), &index.index_name);
-        if wanted.is_empty()
-            || (0..wanted.len()).any(|at| wanted[at].is_none() || wanted[..at].contains(&wanted[at]))
-        {
+        if (1..wanted.len()).any(|at| wanted[at].is_some() && wanted[..at].contains(&wanted[at])) {
+            return Err(Error::invalid("an index may name each key only once"));
+        }
+        if wanted.is_empty() || wanted.contains(&None) {
             let keys = index.keys.join(", ");
             return Err(Error::invalid(format!(
                 "IndexKeys not a part of PartitionColumns. Verify the indexKeys : [{keys}]"

@@ -89,7 +89,7 @@ impl Search {
     pub fn matches(&self, table: &Table) -> bool {
         let has_words = |(field, wanted): &(Text, Vec<String>)| {
             text_field(table, field).is_some_and(|text| {
-                wanted.is_empty() || words_of(text).windows(wanted.len()).any(|run| run == wanted)
+                !wanted.is_empty() && words_of(text).windows(wanted.len()).any(|run| run == wanted)
             })
         };
         let is_in_time = |(field, accepted, time): &(Text, Vec<Ordering>, Timestamp)| {

@@ -169,8 +169,8 @@ impl<'a> Parser<'a> {
         };
         if KeyType::of(&self.keys[position]) == KeyType::Other {
             let message = format!(
-                "{} cannot be filtered on: only string, integer, decimal, date and timestamp keys can",
-                self.describe(position)
+                "Unknown type : '{}'; only string, integer, decimal, date and timestamp keys can be filtered on",
+                self.keys[position].data_type.as_deref().unwrap_or_default().escape_debug()
             );
             return Err(Fault::new(self.here(), message));
         }
@@ -327,10 +327,12 @@ impl<'a> Parser<'a> {
 
     fn like_test(&mut self, key: usize, negated: bool) -> Result<Expr, Fault> {
         if matches!(KeyType::of(&self.keys[key]), KeyType::Integer { .. } | KeyType::Decimal) {
-            return Err(Fault::new(
-                self.here(),
-                format!("LIKE does not apply to {}; use a range", self.describe(key)),
-            ));
+            let kind = if KeyType::of(&self.keys[key]) == KeyType::Decimal { "Decimal" } else { "Integral" };
+            let message = format!(
+                "{kind} data type doesn't support operation 'LIKE'; use a range on {}",
+                self.describe(key)
+            );
+            return Err(Fault::new(self.here(), message));
         }
         self.next += 1;
         Ok(Expr::Like { key, pattern: Pattern::new(&self.literal()?.text), negated })

@@ -96,6 +96,9 @@ impl<'a> Call<'a> {
                 .map(|table| (&mut table.storage_descriptor, &mut table.partition_keys));
             let (of_table, keys) = table.unzip();
             keys.into_iter().for_each(fold_columns);
+            for statistics in &mut request.column_statistics_list {
+                statistics.column_name = statistics.column_name.to_lowercase().into();
+            }
             let partitions = request.partition_input.iter_mut().chain(&mut request.partition_input_list.0);
             let partitions =
                 partitions.chain(request.entries.iter_mut().map(|entry| &mut entry.partition_input));

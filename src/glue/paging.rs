@@ -59,7 +59,10 @@ pub(super) fn foreign_token() -> Fault {
 impl<'c> Page<'c> {
     /// The page that a request asks for. It has `size` items unless the request says otherwise.
     pub(super) fn of(call: &'c Call<'c>, size: usize) -> Outcome<Self> {
-        let size = call.request.max_results.unwrap_or(size).max(1);
+        let size = call.request.max_results.map_or(size, |asked| asked.try_into().unwrap_or(0));
+        if size == 0 {
+            return Err(Fault::invalid("MaxItems has to be a positive number"));
+        }
         if call.request.next_token.is_empty() {
             let size = if call.glue.strict { size.div_ceil(2) } else { size };
             return Ok(Self { call, view: call.view()?, after: None, number: 0, size, trails: false });

@@ -37,7 +37,7 @@ members! {
         table_name: Text,
         name: Text,
         next_token: Text,
-        max_results: Option<usize>,
+        max_results: Option<i64>,
         attributes_to_get: Option<Vec<Text>>,
         resource_share_type: Option<Text>,
         transaction_id: Option<IgnoredAny>,

@@ -38,9 +38,12 @@ impl Call<'_> {
             .request
             .table_input
             .take()
-            .ok_or_else(|| Fault::invalid("TableInput cannot be equal to null"))?;
+            .ok_or_else(|| Fault::invalid("CreateIcebergTableInput cannot be equal to null"))?;
         if table.keys().iter().any(|key| key.parameters.as_ref().is_some_and(|map| !map.is_empty())) {
             return Err(Fault::invalid("Parameters not supported for partition columns"));
+        }
+        if !self.request.name.is_empty() && folded(&self.request.name) != folded(&table.name) {
+            return Err(Fault::invalid("Name and TableInput.Name differ. A table cannot be renamed."));
         }
         self.request.table_name = table.name.clone();
         Ok(table)

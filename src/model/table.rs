@@ -169,9 +169,9 @@ impl FromStr for VersionId {
     fn from_str(text: &str) -> Result<Self, Error> {
         // Glue's ids are Java longs, which also leaves room to count up from any of them.
         let number = text.parse::<i64>().ok().and_then(|number| u64::try_from(number).ok());
-        number
-            .map(Self)
-            .ok_or_else(|| Error::invalid(format!("the version id {} is not a whole number", Quoted(text))))
+        number.map(Self).ok_or_else(|| {
+            Error::invalid(format!("the version id {} is not a whole number of up to 63 bits", Quoted(text)))
+        })
     }
 }
 

@@ -14,8 +14,9 @@ use serde_json::Value;
 use crate::error::{Error, Quoted};
 
 const MICROS_PER_SECOND: i64 = 1_000_000;
-/// The years 1 to 9999, less a day for any offset.
-const SECONDS: std::ops::RangeInclusive<i64> = -62_135_596_800..=253_402_207_199;
+const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
+/// The years 1 to 9999, with the last day that warehouses use for "no end".
+const SECONDS: std::ops::RangeInclusive<i64> = -62_135_596_800..=253_402_300_799;
 
 /// A point in time between the years 1 and 9999, to the microsecond.
 ///
@@ -44,9 +45,9 @@ impl Timestamp {
         self.0
     }
 
-    /// Reads a number as seconds or, if that would lie past the year 9999, as milliseconds.
+    /// Reads a number as seconds or, if that would lie well past the year 9999, as milliseconds.
     fn from_epoch(number: f64) -> Option<Self> {
-        let scale = if number.abs() > *SECONDS.end() as f64 { 1e3 } else { 1e6 };
+        let scale = if number.abs() > (SECONDS.end() + 86_400) as f64 { 1e3 } else { 1e6 };
         // Apart, because their product would lose the last microsecond to rounding.
         let whole = (number.trunc() as i64).checked_mul(scale as i64)?;
         let micros = whole.checked_add((number.fract() * scale).round() as i64)?;
@@ -54,7 +55,9 @@ impl Timestamp {
     }
 
     fn from_civil(civil: DateTime, offset: Offset) -> Option<Self> {
-        Some(Self::from_micros(offset.to_timestamp(civil).ok()?.as_microsecond()))
+        // jiff's own timestamps stop a day short.
+        let micros = i64::try_from(civil.duration_since(EPOCH).as_micros()).ok()?;
+        Some(Self::from_micros(micros - i64::from(offset.seconds()) * MICROS_PER_SECOND))
     }
 
     /// From year, month, day and then as many of hour, minute, second and microsecond as there are.
@@ -190,7 +193,7 @@ impl From<SystemTime> for Timestamp {
 
 impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        jiff::Timestamp::from_microsecond(self.0).unwrap_or_default().fmt(f)
+        write!(f, "{}Z", EPOCH.saturating_add(jiff::SignedDuration::from_micros(self.0)))
     }
 }
 
@@ -308,6 +311,14 @@ mod tests {
         for text in ["01/02/2024", "Thu Oct 17 15:24:43 IST 2019", "NaN", "inf", "1e30", "", "2019-02-30"] {
             assert!(text.parse::<Timestamp>().is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn the_last_day_of_9999_is_itself() {
+        for form in ["253402300799", "9999-12-31 23:59:59"] {
+            assert_eq!(form.parse::<Timestamp>().unwrap().to_string(), "9999-12-31T23:59:59Z");
+        }
+        assert!("253402300800".parse::<Timestamp>().is_err());
     }
 
     #[test]

@@ -124,6 +124,27 @@ fn errors_have_glues_codes_and_words() {
         ("GetTables", json!({"CatalogId": "me"}), "InvalidInputException: Catalog id is invalid."),
         ("GetTables", json!({"Expression": "a)|(b"}), "InvalidInputException: Invalid pattern syntax"),
         ("GetTables", json!({"MaxResults": "5"}), "SerializationException"),
+        (
+            "GetTables",
+            json!({"MaxResults": -1}),
+            "InvalidInputException: MaxItems has to be a positive number",
+        ),
+        (
+            "GetPartitions",
+            json!({"Expression": "n LIKE '1%'"}),
+            "Integral data type doesn't support operation 'LIKE'",
+        ),
+        ("UpdateTable", json!({"Name": "u", "TableInput": table("t")}), "Name and TableInput.Name differ"),
+        (
+            "CreateTable",
+            json!({"TableInput": {"Name": "u", "LastAccessTime": 1e13}}),
+            "less than or equal to 253402300799",
+        ),
+        (
+            "CreateTable",
+            json!({"TableInput": {"Name": "u", "Partitions": [1]}}),
+            "a table has no member Partitions",
+        ),
         ("GetTable", json!({}), "ValidationException: 1 validation error detected: Value null at 'name'"),
         (
             "CreateTable",

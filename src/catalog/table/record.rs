@@ -16,6 +16,7 @@ use crate::codec::{Decoder, Record, put_optional, put_varint, zigzag};
 use crate::engine::{BlobId, Reader, blob_id};
 use crate::error::{Error, Quoted, Result};
 use crate::model::name::stored_name;
+use crate::model::shape::is_member;
 use crate::model::{Columns, Parameters, StorageDescriptor, Table, Text, Timestamp, VersionId};
 
 /// An index entry holds the values before its own, so their size grows with the square of this.
@@ -121,6 +122,13 @@ pub(super) fn prepare(mut table: Table) -> Result<Table> {
         return Err(Error::invalid(format!(
             "the partition key {} has Parameters, which only columns may",
             Quoted(&key.name)
+        )));
+    }
+    // Kept as unknown members, these would pass for a schema or be read back as partitions.
+    let is_misplaced = |name: &str| is_member(name, "Columns") || is_member(name, "Partitions");
+    if let Some((name, _)) = table.extra.iter().find(|(name, value)| is_misplaced(name) && value.is_array()) {
+        return Err(Error::invalid(format!(
+            "a table has no member {name}; its columns go in its StorageDescriptor, and partitions are added to it"
         )));
     }
     table.storage_descriptor.iter_mut().for_each(fill_defaults);

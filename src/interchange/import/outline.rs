@@ -122,6 +122,8 @@ impl Outline {
         let (is_outermost, is) = (expected == Expected::Outermost, |kind| expected == Expected::Kind(kind));
         if self.has_table && self.has_version_id && !self.has_name {
             Some(Kind::Version)
+        } else if is(Kind::Table) && self.has_name && self.has_create_time {
+            Some(Kind::Table)
         } else if self.met_list || (self.holds_objects && !self.has_table_member) {
             None
         } else if self.has_values {

@@ -313,13 +313,6 @@ impl<'a, 's> Walk<'a, 's> {
             siblings.has_stranger = true;
             version = table.version_id.filter(|_| id.is_some() && id != table.version_id);
         }
-        if table.storage_descriptor.is_none()
-            && table.extra.iter().any(|(name, _)| is_member(name, "Columns"))
-        {
-            return Err(Error::invalid(
-                "this table has its Columns outside a StorageDescriptor; export it with `aws glue get-tables`",
-            ));
-        }
         self.stager.table(&database, table, version, place)
     }
 
