@@ -60,7 +60,9 @@ def measure(command: list[str], driver: list[str]) -> tuple[dict[str, float], di
     """The figures by name, and what was wrong with any of the answers."""
     with running(command) as server:
         words = [sys.executable, *driver, "--json", "--endpoint", server.url]
-        rows = [json.loads(line) for line in subprocess.run(words, stdout=subprocess.PIPE).stdout.splitlines()]
+        rows = [
+            json.loads(line) for line in subprocess.run(words, stdout=subprocess.PIPE, check=False).stdout.splitlines()
+        ]
         figures = {f"{row['operation']}, ms": row["median_ms"] or math.nan for row in rows}
         figures["Resident memory, MiB"] = server.resident_mib()
     with running(command) as restarted:
