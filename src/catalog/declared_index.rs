@@ -32,9 +32,7 @@ pub(super) fn indexed_keys(reader: &Reader<'_>, table: &TableRef, keys: &[Column
 /// A new partition's indexed values must fit their keys.
 pub(super) fn check_values(indexed: &[usize], keys: &[Column], values: &[Text]) -> Result<()> {
     for (key, value) in indexed.iter().filter_map(|at| keys.get(*at).zip(values.get(*at))) {
-        if KeyType::of(key).put_fitting(value, &mut Vec::new()).is_none()
-            || value.bytes().any(|byte| byte <= 2)
-        {
+        if !KeyType::of(key).fits(value) || value.bytes().any(|byte| byte <= 2) {
             let message =
                 format!("the value {} does not fit the indexed key {}", Quoted(value), Quoted(&key.name));
             return Err(Error::invalid(message));

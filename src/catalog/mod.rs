@@ -99,8 +99,12 @@ impl Catalog {
         }))
     }
 
+    pub(crate) fn is_account(text: &str) -> bool {
+        text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_digit())
+    }
+
     pub(crate) fn check_address(account: &str, region: &str) -> Result<()> {
-        if account.len() != 12 || !account.bytes().all(|byte| byte.is_ascii_digit()) {
+        if !Self::is_account(account) {
             return Err(Error::invalid(format!("the account {} is not 12 digits", Quoted(account))));
         }
         let is_plain = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';

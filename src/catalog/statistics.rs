@@ -2,10 +2,9 @@
 
 use super::table::TableRef;
 use super::{Listing, Outcome, Transaction, View, document, keys};
-use crate::codec::{Decoder, put_ordered};
 use crate::error::{Error, Quoted, Result};
 use crate::model::name::{check_name, folded};
-use crate::model::value::{put_text, take_text};
+use crate::model::value::{put_texts, read_texts};
 use crate::model::{ColumnStatistics, StatisticsData, Text};
 
 /// Whose statistics are meant: a table's own, or one of its partitions'.
@@ -33,8 +32,7 @@ impl StatisticsOf {
 /// By table id and the values as text, so that retyping the keys does not disturb them.
 pub(super) fn prefix(table: &TableRef, values: &[Text]) -> Vec<u8> {
     let mut key = keys::owned(keys::STATISTICS, table.head.id);
-    put_ordered(&mut key, values.len() as u64);
-    values.iter().for_each(|value| put_text(value, &mut key));
+    put_texts(values, &mut key);
     key
 }
 
@@ -96,9 +94,7 @@ impl View {
             keys::owned(keys::STATISTICS, self.open_table(&self.reader()?, database, table)?.head.id);
         let prefix_len = prefix.len();
         Ok(Listing::new(self, prefix, None, move |_, key, row| {
-            let mut key = Decoder(&key[prefix_len..]);
-            let values = (0..key.ordered()?).map(|_| Ok(take_text(&mut key)?.as_ref().into()));
-            Ok((values.collect::<Result<_>>()?, document::decode(row)?))
+            Ok((read_texts(&key[prefix_len..])?, document::decode(row)?))
         }))
     }
 }

@@ -230,12 +230,8 @@ impl<'a> Parser<'a> {
         let suffixed = ["L", "S", "Y", "BD"].iter().find_map(|suffix| text.strip_suffix(suffix));
         let value = suffixed.filter(|_| *is_bare && is_numeric).unwrap_or(text);
         let mut component = Vec::new();
-        let is_known_form = || {
-            [KeyType::Decimal, KeyType::Timestamp]
-                .iter()
-                .any(|form| form.put_fitting(text, &mut Vec::new()).is_some())
-        };
-        if self.is_strict && *is_bare && KeyType::Decimal.put_fitting(text, &mut Vec::new()).is_none() {
+        let is_known_form = || [KeyType::Decimal, KeyType::Timestamp].iter().any(|form| form.fits(text));
+        if self.is_strict && *is_bare && !KeyType::Decimal.fits(text) {
             return Err(Fault::new(*at, format!("Glue needs {} in single quotes", Quoted(text))));
         }
         if *is_bare && key_type == KeyType::String && !is_known_form() {

@@ -8,6 +8,7 @@ use super::request::Request;
 use super::{Caller, Glue, Response, validate};
 use crate::catalog::{Catalog, Transaction, View};
 use crate::error::{Error, ErrorKind, Quoted};
+use crate::model::name::folded;
 use crate::model::stream::put_member;
 use crate::model::{Columns, StorageDescriptor, Text};
 
@@ -53,9 +54,9 @@ pub(super) fn check_catalog_id(caller: &Caller, id: &str) -> Outcome<()> {
 
 fn fold_columns(columns: &mut Option<Columns>) {
     let has_capitals =
-        |columns: &&mut Columns| columns.iter().any(|column| column.name.to_lowercase() != *column.name);
+        |columns: &&mut Columns| columns.iter().any(|column| folded(&column.name) != *column.name);
     for column in columns.iter_mut().filter(has_capitals).flat_map(|columns| columns.iter_mut()) {
-        column.name = column.name.to_lowercase().into();
+        column.name = folded(&column.name).as_ref().into();
     }
 }
 
@@ -97,7 +98,7 @@ impl<'a> Call<'a> {
             let (of_table, keys) = table.unzip();
             keys.into_iter().for_each(fold_columns);
             for statistics in &mut request.column_statistics_list {
-                statistics.column_name = statistics.column_name.to_lowercase().into();
+                statistics.column_name = folded(&statistics.column_name).as_ref().into();
             }
             let partitions = request.partition_input.iter_mut().chain(&mut request.partition_input_list.0);
             let partitions =

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::SystemTime;
 
 use super::{Caller, Fault, Glue, Response};
+use crate::catalog::Catalog;
 use crate::model::Text;
 
 impl Caller {
@@ -16,9 +17,8 @@ impl Caller {
         else {
             return self.clone();
         };
-        let is_account = key.len() == 12 && key.bytes().all(|byte| byte.is_ascii_digit());
         let region = if region == "aws-global" { self.region.clone() } else { region.into() };
-        if is_account && self.account != key {
+        if Catalog::is_account(key) && self.account != key {
             Self::new(Text::from(key), region)
         } else {
             Self { region, ..self.clone() }

@@ -21,8 +21,6 @@ pub(super) struct Page<'c> {
     pub(super) view: View,
     /// `None` until an item has been given.
     pub(super) after: Option<Position>,
-    /// From 0.
-    pub(super) number: u64,
     pub(super) size: usize,
     /// Whether to give a token even after the last item, as Glue may.
     pub(super) trails: bool,
@@ -65,12 +63,11 @@ impl<'c> Page<'c> {
         }
         if call.request.next_token.is_empty() {
             let size = if call.glue.strict { size.div_ceil(2) } else { size };
-            return Ok(Self { call, view: call.view()?, after: None, number: 0, size, trails: false });
+            return Ok(Self { call, view: call.view()?, after: None, size, trails: false });
         }
         let token = URL_SAFE_NO_PAD.decode(&*call.request.next_token).map_err(|_| foreign_token())?;
         let (content, stated) = token.split_last_chunk().ok_or_else(foreign_token)?;
-        let (commit, number, after): (u64, u64, _) =
-            serde_json::from_slice(content).map_err(|_| foreign_token())?;
+        let (commit, after): (u64, _) = serde_json::from_slice(content).map_err(|_| foreign_token())?;
         let view = call.catalog.view_at(commit).map_err(|error| match error.kind() {
             ErrorKind::Expired => {
                 Fault::invalid(format_args!("The token has expired, so list again from the start: {error}"))
@@ -81,7 +78,7 @@ impl<'c> Page<'c> {
         if seal(call, &view, content)? != *stated {
             return Err(foreign_token());
         }
-        Ok(Self { call, view, after, number, size, trails: false })
+        Ok(Self { call, view, after, size, trails: false })
     }
 
     /// One part of the position. Before the first item it is empty, which sorts before every name.
@@ -111,10 +108,7 @@ impl<'c> Page<'c> {
         out.push(b']');
         if items.peek().is_some() || (self.trails && last.is_some()) {
             let mut token = Vec::new();
-            put_json(
-                &mut token,
-                &(self.view.commit(), self.number.saturating_add(1), last.as_ref().or(self.after.as_ref())),
-            );
+            put_json(&mut token, &(self.view.commit(), last.as_ref().or(self.after.as_ref())));
             token.extend(seal(self.call, &self.view, &token)?);
             put_member(&mut out, "NextToken", Some(&URL_SAFE_NO_PAD.encode(token)));
         }

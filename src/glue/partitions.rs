@@ -66,13 +66,17 @@ pub(super) fn list(call: &mut Call<'_>) -> Answer {
     if is_strict {
         // Glue may answer a filter with an empty page, and may give a token after the last partition.
         page.trails = true;
-        page.size = if page.number == 0 && !request.expression.trim().is_empty() { 0 } else { page.size };
+        page.size = if request.next_token.is_empty() && !request.expression.trim().is_empty() {
+            0
+        } else {
+            page.size
+        };
     }
     let (database, table) = call.table(&page.view)?;
     let dialect = if is_strict { Dialect::Strict } else { Dialect::Kind };
     let mut query = page.view.partitions(&database, &table).filter_in(dialect, &request.expression)?;
     if is_strict
-        && page.number == 0
+        && request.next_token.is_empty()
         && let Some(value) = query.first_unfit_value()?
     {
         let message =

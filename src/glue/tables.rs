@@ -39,7 +39,7 @@ impl Call<'_> {
             .table_input
             .take()
             .ok_or_else(|| Fault::invalid("CreateIcebergTableInput cannot be equal to null"))?;
-        if table.keys().iter().any(|key| key.parameters.as_ref().is_some_and(|map| !map.is_empty())) {
+        if table.key_with_parameters().is_some() {
             return Err(Fault::invalid("Parameters not supported for partition columns"));
         }
         if !self.request.name.is_empty() && folded(&self.request.name) != folded(&table.name) {

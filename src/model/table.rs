@@ -141,6 +141,11 @@ impl Table {
         self.partition_keys.as_ref().map_or(&[], |list| list)
     }
 
+    /// Glue allows `Parameters` only on data columns.
+    pub(crate) fn key_with_parameters(&self) -> Option<&Column> {
+        self.keys().iter().find(|key| key.parameters.as_ref().is_some_and(|map| !map.is_empty()))
+    }
+
     /// The location in the storage descriptor.
     pub fn location(&self) -> Option<&str> {
         self.storage_descriptor.as_ref()?.location.as_deref()

@@ -10,7 +10,7 @@ use std::fmt::Write;
 use jiff::civil::{Date, Time};
 
 use super::{Column, Text};
-use crate::codec::{Decoder, malformed};
+use crate::codec::{Decoder, malformed, put_ordered};
 use crate::error::Result;
 
 /// What query engines store for a null partition value.
@@ -88,6 +88,11 @@ impl KeyType {
         Some(normal == text)
     }
 
+    /// Whether `text` is a value of this type.
+    pub(crate) fn fits(self, text: &str) -> bool {
+        self.put_fitting(text, &mut Vec::new()).is_some()
+    }
+
     /// Appends the component of any stored value, and says whether it holds the spelling.
     pub(crate) fn put(self, text: &str, out: &mut Vec<u8>) -> bool {
         self.put_fitting(text, out).unwrap_or_else(|| {
@@ -134,6 +139,18 @@ pub(crate) fn take_text<'a>(input: &mut Decoder<'a>) -> Result<Cow<'a, str>> {
             byte => bytes.push(byte),
         }
     }
+}
+
+/// Appends a list of texts, untyped. No list is a prefix of another.
+pub(crate) fn put_texts(texts: &[Text], out: &mut Vec<u8>) {
+    put_ordered(out, texts.len() as u64);
+    texts.iter().for_each(|text| put_text(text, out));
+}
+
+/// Reads the list that [`put_texts`] wrote at the start of `bytes`.
+pub(crate) fn read_texts(bytes: &[u8]) -> Result<Vec<Text>> {
+    let mut input = Decoder(bytes);
+    (0..input.ordered()?).map(|_| Ok(take_text(&mut input)?.as_ref().into())).collect()
 }
 
 fn put_integer(number: i64, out: &mut Vec<u8>) {

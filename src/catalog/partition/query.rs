@@ -86,9 +86,7 @@ impl<'v> Partitions<'v> {
         for partition in Self::new(self.view, self.set.clone()) {
             let values = partition?.values;
             let mut tested = filter.tested.iter().filter_map(|key| types.get(*key).zip(values.get(*key)));
-            if let Some((_, value)) =
-                tested.find(|(key_type, value)| key_type.put_fitting(value, &mut Vec::new()).is_none())
-            {
+            if let Some((_, value)) = tested.find(|(key_type, value)| !key_type.fits(value)) {
                 return Ok(Some(value.clone()));
             }
         }

@@ -116,9 +116,7 @@ pub(super) fn prepare(mut table: Table) -> Result<Table> {
     if table.keys().len() > MAX_PARTITION_KEYS {
         return Err(Error::invalid(format!("a table may have at most {MAX_PARTITION_KEYS} partition keys")));
     }
-    if let Some(key) =
-        table.keys().iter().find(|key| key.parameters.as_ref().is_some_and(|map| !map.is_empty()))
-    {
+    if let Some(key) = table.key_with_parameters() {
         return Err(Error::invalid(format!(
             "the partition key {} has Parameters, which only columns may",
             Quoted(&key.name)

@@ -15,11 +15,11 @@ use super::attachments::Attachment;
 use super::json::Place;
 use crate::catalog::partition::row::{Birth, RowDecoder, RowEncoder};
 use crate::catalog::{Catalog, Transaction, View};
-use crate::codec::{Decoder, malformed, prefix_end, put_ordered, put_varint};
+use crate::codec::{Decoder, malformed, prefix_end, put_varint};
 use crate::engine::space::FIRST_PLAIN;
 use crate::engine::{Batch, Reader, Scan};
 use crate::error::{Error, Result};
-use crate::model::value::{put_text, take_text};
+use crate::model::value::{put_text, put_texts, read_texts, take_text};
 use crate::model::{Database, Partition, Table, Text, VersionId};
 use crate::store::Store;
 
@@ -53,8 +53,7 @@ fn table_key(database: &str, table: &str, version: Option<VersionId>) -> Vec<u8>
 
 fn partition_key((database, table): (&str, &str), values: &[Text]) -> Vec<u8> {
     let mut key = key_of(PARTITIONS, &[database, table]);
-    put_ordered(&mut key, values.len() as u64);
-    values.iter().for_each(|value| put_text(value, &mut key));
+    put_texts(values, &mut key);
     key
 }
 
@@ -261,9 +260,7 @@ impl Staged<'_> {
         let (prefix, mut decoder) = (key_of(PARTITIONS, &[database, table]), RowDecoder::default());
         let prefix_len = prefix.len();
         self.objects(&prefix, prefix_end(&prefix), move |key, row| {
-            let mut key = Decoder(&key[prefix_len..]);
-            let values = (0..key.ordered()?).map(|_| Ok(take_text(&mut key)?.as_ref().into()));
-            decoder.decode(self.view, Some(&self.reader), values.collect::<Result<_>>()?, row)
+            decoder.decode(self.view, Some(&self.reader), read_texts(&key[prefix_len..])?, row)
         })
     }
 
