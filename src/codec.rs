@@ -132,6 +132,11 @@ impl<'a> Decoder<'a> {
         self.text_of(len)
     }
 
+    pub(crate) fn bytes(&mut self) -> Result<&'a [u8]> {
+        let len = self.length()?;
+        self.take(len)
+    }
+
     pub(crate) fn optional(&mut self) -> Result<Option<&'a str>> {
         let len = self.length()?.checked_sub(1);
         len.map(|len| self.text_of(len)).transpose()

@@ -40,8 +40,8 @@ pub enum ErrorKind {
     OutcomeUnknown,
 }
 
-/// The kind of object that an error is about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// The kind of object that an error or a change is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
 #[non_exhaustive]
 pub enum ObjectKind {
     /// A database.
@@ -54,6 +54,8 @@ pub enum ObjectKind {
     Partition,
     /// A declared partition index.
     PartitionIndex,
+    /// The statistics of one column.
+    ColumnStatistics,
     /// A user-defined function.
     Function,
     /// A commit, or the label of one.
@@ -167,6 +169,20 @@ impl fmt::Display for Quoted<'_> {
         match self.0.char_indices().nth(SHOWN) {
             Some((cut, _)) => write!(f, "{:?}...", &self.0[..cut]),
             None => write!(f, "{:?}", self.0),
+        }
+    }
+}
+
+/// Turns a missing object into `None`.
+pub(crate) trait IfPresent<T> {
+    fn if_present(self) -> Result<Option<T>>;
+}
+
+impl<T> IfPresent<T> for Result<T> {
+    fn if_present(self) -> Result<Option<T>> {
+        match self {
+            Err(missing) if missing.kind() == ErrorKind::NotFound => Ok(None),
+            other => other.map(Some),
         }
     }
 }

@@ -32,6 +32,7 @@ mod error;
 mod filter;
 #[cfg(feature = "glue")]
 pub mod glue;
+pub mod history;
 pub mod interchange;
 pub mod model;
 mod options;
@@ -40,9 +41,9 @@ pub mod server;
 mod store;
 
 pub use crate::catalog::{
-    Catalog, CommitInfo, Committed, CompactOptions, CompactReport, Counts, Explanation, Fingerprint,
-    KeepHistory, Listing, PartitionIter, Partitions, Rejected, Revision, Search, StatisticsOf, StorageStats,
-    Transaction, UpdateOptions, View,
+    Action, Catalog, CommitInfo, Committed, CompactReport, Counts, Event, Explanation, Fingerprint, Keep,
+    Listing, Log, PartitionIter, Partitions, Rejected, Retention, Revision, Search, StatisticsOf,
+    StorageStats, Transaction, UpdateOptions, View,
 };
 pub use crate::clock::Clock;
 pub use crate::error::{Error, ErrorKind, ObjectKind, Result};
@@ -51,5 +52,5 @@ pub use crate::store::Store;
 
 /// Runs the Rust examples of the manual.
 #[cfg(all(doctest, feature = "glue"))]
-#[doc = concat!(include_str!("../README.md"), include_str!("../docs/library.md"))]
+#[doc = concat!(include_str!("../README.md"), include_str!("../docs/library.md"), include_str!("../docs/snapshots.md"))]
 struct Manual;

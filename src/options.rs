@@ -25,6 +25,7 @@ pub struct OpenOptions {
     read_only: bool,
     settings: Settings,
     clock: Now,
+    retention_interval: Option<Duration>,
 }
 
 impl Default for OpenOptions {
@@ -41,6 +42,7 @@ impl Default for OpenOptions {
                 busy_timeout: Duration::from_secs(10),
             },
             clock: Arc::new(|| system_time().as_micros()),
+            retention_interval: Some(Duration::from_secs(1)),
         }
     }
 }
@@ -93,6 +95,13 @@ impl OpenOptions {
         self
     }
 
+    /// The least time between the background rounds that apply the store's [rule](Store::set_retention).
+    /// One second by default. With `None` there is no thread, and only [`Store::apply_retention`] does it.
+    pub fn retention_interval(mut self, interval: Option<Duration>) -> Self {
+        self.retention_interval = interval;
+        self
+    }
+
     /// Where commit and object times come from. The system's clock by default.
     pub fn clock(mut self, clock: impl Clock) -> Self {
         self.clock = Arc::new(move || clock.now().as_micros());
@@ -114,18 +123,19 @@ impl OpenOptions {
         };
         let engine = Engine::open(path, Settings { access, ..self.settings }, self.clock);
         let engine = engine.map_err(|error| error.within(path.display()))?;
-        Ok(Store::on(engine, Some(std::path::absolute(path).unwrap_or_else(|_| path.to_owned()))))
+        let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+        Store::on(engine, Some(path), self.retention_interval)
     }
 
     /// Makes an empty store that lives in memory. It runs the same code as a file does.
     pub fn in_memory(self) -> Result<Store> {
-        Ok(Store::on(Engine::in_memory(self.settings, self.clock)?, None))
+        Store::on(Engine::in_memory(self.settings, self.clock)?, None, self.retention_interval)
     }
 
     /// Makes an empty store in a temporary file.
     #[cfg(feature = "import")]
     pub(crate) fn scratch(self, file: std::fs::File) -> Result<Store> {
-        Ok(Store::on(Engine::scratch(file, self.settings, self.clock)?, None))
+        Store::on(Engine::scratch(file, self.settings, self.clock)?, None, None)
     }
 }
 

@@ -4,8 +4,11 @@ use std::fmt;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
-use crate::catalog::{Caches, Catalog};
+use parking_lot::Mutex;
+
+use crate::catalog::{Caches, Catalog, Keeper, Retention};
 use crate::engine::{Access, Engine};
 use crate::error::{Error, Result};
 use crate::options::OpenOptions;
@@ -17,8 +20,11 @@ use crate::options::OpenOptions;
 pub struct Store(Arc<Shared>);
 
 struct Shared {
+    /// First, so that its thread has let go of the engine by the time this handle does.
+    keeper: Mutex<Option<Keeper>>,
+    retention_interval: Option<Duration>,
     engine: Arc<Engine>,
-    caches: Caches,
+    caches: Arc<Caches>,
     path: Option<PathBuf>,
 }
 
@@ -43,8 +49,33 @@ impl Store {
         OpenOptions::default()
     }
 
-    pub(crate) fn on(engine: Arc<Engine>, path: Option<PathBuf>) -> Self {
-        Self(Arc::new(Shared { caches: Caches::new(engine.settings().cache_bytes), engine, path }))
+    pub(crate) fn on(
+        engine: Arc<Engine>,
+        path: Option<PathBuf>,
+        retention_interval: Option<Duration>,
+    ) -> Result<Self> {
+        let caches = Arc::new(Caches::new(engine.settings().cache_bytes));
+        let store =
+            Self(Arc::new(Shared { keeper: Mutex::default(), retention_interval, engine, caches, path }));
+        store.start_keeper_if_needed().map(|()| store)
+    }
+
+    /// A shared store always needs one, as another process may give it a rule at any time.
+    pub(crate) fn start_keeper_if_needed(&self) -> Result<()> {
+        let (access, mut keeper) = (self.engine().settings().access, self.0.keeper.lock());
+        let Some(interval) = self.0.retention_interval.filter(|_| keeper.is_none()) else { return Ok(()) };
+        if access == Access::Shared || (access == Access::Exclusive && self.retention()? != Retention::new())
+        {
+            let own_handle = Shared {
+                keeper: Mutex::default(),
+                retention_interval: None,
+                engine: Arc::clone(&self.0.engine),
+                caches: Arc::clone(&self.0.caches),
+                path: None,
+            };
+            *keeper = Some(Keeper::start(Self(Arc::new(own_handle)), interval)?);
+        }
+        Ok(())
     }
 
     /// The catalog of the default account and region.
@@ -68,7 +99,16 @@ impl Store {
         if self.engine().settings().access == Access::ReadOnly { Ok(()) } else { self.engine().checkpoint() }
     }
 
-    /// A private copy, history and all, to try changes on. Its temporary file goes when it is dropped.
+    /// A private copy in memory, history and all. Neither store sees the other's later changes.
+    ///
+    /// It copies compressed pages and decodes nothing, so it suits a fixture that each test starts from.
+    pub fn fork(&self) -> Result<Self> {
+        let copy = Engine::in_memory(*self.engine().settings(), Arc::clone(self.engine().clock()))?;
+        copy.copy_from(self.engine())?;
+        Self::on(copy, None, self.0.retention_interval)
+    }
+
+    /// [`Store::fork`] for a store too large for memory. The temporary file goes when it is dropped.
     pub fn scratch_copy(&self) -> Result<Self> {
         self.copy_into(self.scratch_file()?)
     }
@@ -84,7 +124,7 @@ impl Store {
     pub(crate) fn copy_into(&self, file: File) -> Result<Self> {
         let copy = Engine::scratch(file, *self.engine().settings(), Arc::clone(self.engine().clock()))?;
         copy.copy_from(self.engine())?;
-        Ok(Self::on(copy, None))
+        Self::on(copy, None, None)
     }
 
     pub(crate) fn file_bytes(&self) -> Result<Option<u64>> {

@@ -3,12 +3,11 @@
 mod common;
 
 use std::io::{self, Write};
-use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use gluestore::{CompactOptions, CompactReport, KeepHistory, Store};
+use gluestore::{CompactReport, Keep, Retention};
 
 use crate::common::text::{counted, printable, size};
 use crate::common::{DEFAULT_STORE, Outcome, STORE_VARIABLE};
@@ -24,10 +23,10 @@ struct Arguments {
     store: PathBuf,
     /// Prune history beyond an age such as 30d, or beyond the latest N commits
     #[arg(long, value_name = "AGE|N")]
-    keep_history: Option<KeepHistory>,
-    /// Delete all but the newest N versions of each table; the current one counts
-    #[arg(long, value_name = "N")]
-    keep_versions: Option<NonZeroU64>,
+    keep_history: Option<Keep>,
+    /// Delete all but the newest N versions of each table, or those of the last AGE; the current one counts
+    #[arg(long, value_name = "N|AGE")]
+    keep_versions: Option<Keep>,
     /// Report what would happen, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -37,19 +36,14 @@ struct Arguments {
 }
 
 fn compact(arguments: &Arguments) -> Outcome<CompactReport> {
-    let mut options = CompactOptions::new();
-    if let Some(keep) = arguments.keep_history {
-        options = options.keep_history(keep);
-    }
-    if let Some(count) = arguments.keep_versions {
-        options = options.keep_versions(count.get());
-    }
+    let mut rule = Retention::new();
+    (rule.history, rule.versions) = (arguments.keep_history, arguments.keep_versions);
     let _spinner = common::spinner("compacting");
     Ok(match &arguments.into {
-        _ if arguments.dry_run => common::open_read_only(&arguments.store)?.compact_dry_run(options)?,
-        Some(copy) => common::open_read_only(&arguments.store)?.compact_into(copy, options)?,
+        _ if arguments.dry_run => common::open_read_only(&arguments.store)?.compact_dry_run(rule)?,
+        Some(copy) => common::open_read_only(&arguments.store)?.compact_into(copy, rule)?,
         None => {
-            let mut report = Store::options().create(false).open(&arguments.store)?.compact(options)?;
+            let mut report = common::open_to_change(&arguments.store)?.compact(rule)?;
             // Closing the store has added a few pages of bookkeeping.
             report.bytes_after =
                 arguments.store.metadata().map(|file| file.len()).ok().or(report.bytes_after);

@@ -1,9 +1,9 @@
-//! `catalog-dump`: a catalog as JSON.
+//! `catalog-dump`: a catalog as JSON or as a snapshot.
 
 mod common;
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -20,9 +20,11 @@ enum Format {
     Json,
     /// One database, table or partition a line
     Ndjson,
+    /// Everything, table versions too, compressed and checksummed
+    Snapshot,
 }
 
-/// Writes a catalog as JSON that `gluestore import` reads back. It never changes the store.
+/// Writes a catalog as JSON or as a snapshot, which `gluestore import` reads back. It never changes the store.
 #[derive(Parser)]
 #[command(name = "catalog-dump", version)]
 struct Arguments {
@@ -81,11 +83,15 @@ fn run(arguments: Arguments) -> Outcome {
     let mut options = DumpOptions::new().versions(arguments.versions).format(match arguments.format {
         Format::Json => DumpFormat::Json,
         Format::Ndjson => DumpFormat::Ndjson,
+        Format::Snapshot => DumpFormat::Snapshot,
     });
     if let Some(database) = arguments.database {
         options = options.database(database);
     }
     let Some(path) = arguments.output.filter(|path| path != Path::new("-")) else {
+        if matches!(arguments.format, Format::Snapshot) && io::stdout().is_terminal() {
+            return Err(Failure::Usage("a snapshot is not text; write it to a file with -o".to_owned()));
+        }
         return Ok(dump(&view, &options, io::stdout().lock()).map(drop)?);
     };
     let spinner = common::spinner("dumping");

@@ -1,19 +1,19 @@
 //! gluestore against SQLite on the same work, with every answer checked. docs/benchmark.md has the method.
 //!
-//! `cargo bench` stores 1,000,000 partitions, and `cargo bench -- 100000` a tenth of everything.
+//! It stores 1,000,000 partitions, or with `-- 100000` a tenth of everything.
 
-mod data;
-mod programs;
+#[path = "../common/mod.rs"]
+mod common;
 mod sqlite;
 mod subject;
 
 use std::hint::black_box;
 use std::path::Path;
-use std::time::Instant;
 
 use gluestore::model::{Partition, Table};
 
-use crate::data::{Data, HOURS, PER_DAY, REGIONS, day, region, table_name};
+use crate::common::data::{Data, HOURS, PER_DAY, REGIONS, day, region, table_name};
+use crate::common::{medians, programs, seconds, shown};
 use crate::sqlite::{Layout, Sqlite};
 use crate::subject::{Gluestore, Query, Subject};
 
@@ -25,23 +25,15 @@ const UPDATES_PER_THREAD: usize = 250;
 type Each<T> = [T; 4];
 const FILES: Each<&str> = ["exclusive", "shared", "a", "b"];
 
-type Part = (&'static str, fn(&Data));
-
 struct Contest {
     subjects: Each<Box<dyn Subject>>,
     /// Dropped after the subjects have closed their files.
     folder: tempfile::TempDir,
 }
 
-fn seconds(work: impl FnOnce()) -> f64 {
-    let began = Instant::now();
-    work();
-    began.elapsed().as_secs_f64()
-}
-
 impl Contest {
     fn new(first_table: &Table) -> Self {
-        let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        let folder = common::folder();
         let [exclusive, shared, a, b] = FILES.map(|name| folder.path().join(name));
         let subjects: Each<Box<dyn Subject>> = [
             Box::new(Gluestore::create(&exclusive, true)),
@@ -125,24 +117,10 @@ impl Contest {
     }
 }
 
-fn medians(rounds: impl Iterator<Item = Each<f64>>) -> Each<f64> {
-    let rounds: Vec<_> = rounds.collect();
-    std::array::from_fn(|subject| {
-        let mut times: Vec<f64> = rounds.iter().map(|round| round[subject]).collect();
-        times.sort_by(f64::total_cmp);
-        times[times.len() / 2]
-    })
-}
-
 fn print_times(what: &str, times: Each<f64>) {
-    let time = |seconds: f64| match seconds {
-        1.0.. => format!("{seconds:.2} s"),
-        0.001.. => format!("{:.2} ms", seconds * 1e3),
-        _ => format!("{:.2} µs", seconds * 1e6),
-    };
     let [exclusive, shared, a, b] = times;
     let against = |peer: f64| format!("{:.1}x ({:.1}x)", peer / exclusive, peer / shared);
-    println!("| {what} | {} | {} | {} |", times.map(time).join(" | "), against(a), against(b));
+    println!("| {what} | {} | {} | {} |", times.map(shown).join(" | "), against(a), against(b));
 }
 
 /// Times storing every partition, `batch` to a commit. Making them is not timed.
@@ -199,7 +177,7 @@ fn partitions(data: &Data) {
 
 fn print_programs(store: &Path) {
     for (name, usage) in
-        ["catalog-dump", "gluestore import"].into_iter().zip(programs::dump_and_import(store))
+        ["catalog-dump", "gluestore import"].into_iter().zip(programs::dump_and_import(store, "json"))
     {
         let peak = usage.peak_mib.map_or("not measured".to_owned(), |peak| format!("{peak:.0} MiB"));
         println!("| `{name}`: peak memory, time | | {peak}, {:.1} s | | | | |", usage.seconds);
@@ -265,11 +243,7 @@ fn versions(data: &Data) {
 }
 
 fn main() {
-    let arguments: Vec<String> =
-        std::env::args().skip(1).filter(|argument| !argument.starts_with("--")).collect();
-    let data = Data::new(
-        arguments.iter().find_map(|argument| argument.parse().ok()).unwrap_or(1_000_000).max(10_000),
-    );
+    let data = Data::new(common::partitions_wanted());
     println!(
         "{} partitions of {} bytes as JSON, {} tables, {} versions; SQLite {}\n",
         data.partitions,
@@ -280,13 +254,11 @@ fn main() {
     );
     println!("| | exclusive | shared | SQLite A | SQLite B | against A (shared) | against B (shared) |");
     println!("|---|--:|--:|--:|--:|--:|--:|");
-    let parts: [Part; 4] = [
+    let parts: [common::Part; 4] = [
         ("batches", partitions_in_batches),
         ("partitions", partitions),
         ("tables", tables),
         ("versions", versions),
     ];
-    let is_named = |name: &str| arguments.iter().any(|argument| argument == name);
-    let runs_all = !parts.iter().any(|(name, _)| is_named(name));
-    parts.iter().filter(|(name, _)| runs_all || is_named(name)).for_each(|(_, part)| part(&data));
+    common::run(&parts, &data);
 }

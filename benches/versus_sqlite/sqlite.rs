@@ -8,7 +8,7 @@ use gluestore::Store;
 use gluestore::model::{Partition, StorageDescriptor, Table, Timestamp, VersionId};
 use rusqlite::{Connection, Row, params};
 
-use crate::data::{DATABASE, EVENTS, WIDE};
+use crate::common::data::{DATABASE, EVENTS, WIDE};
 use crate::subject::{Query, Subject};
 
 const SETTINGS: &str = "

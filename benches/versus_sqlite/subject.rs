@@ -5,7 +5,7 @@ use std::path::Path;
 use gluestore::model::{Database, Partition, Table, Timestamp};
 use gluestore::{Catalog, Store};
 
-use crate::data::{DATABASE, EVENTS, NOW, WIDE};
+use crate::common::data::{DATABASE, EVENTS, NOW, WIDE};
 
 pub enum Query {
     Day(String),
@@ -90,6 +90,6 @@ impl Subject for Gluestore {
     }
 
     fn compact(&self) {
-        self.0.store().compact(gluestore::CompactOptions::new()).unwrap();
+        self.0.store().compact(gluestore::Retention::new()).unwrap();
     }
 }

@@ -1,16 +1,22 @@
 //! What is known of each commit, and labels.
 
+use serde::Serialize;
+
+use super::Revision;
+use super::event::{Event, Summary};
 use super::revision::no_label;
-use super::{Revision, View};
+use crate::engine::Reader;
 use crate::error::{Error, ObjectKind, Quoted, Result};
-use crate::model::Timestamp;
+use crate::model::{Text, Timestamp};
 use crate::store::Store;
 
-/// Who made a commit, when and why.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// Who made a commit, when and why, and what it did.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "PascalCase")]
 #[non_exhaustive]
 pub struct CommitInfo {
     /// Its number, which is unique in the store across all catalogs.
+    #[serde(rename = "Commit")]
     pub number: u64,
     /// Never earlier than the commit before, even if the clock steps back.
     pub time: Timestamp,
@@ -18,6 +24,37 @@ pub struct CommitInfo {
     pub author: Option<String>,
     /// From [`Transaction::set_message`](crate::Transaction::set_message).
     pub message: Option<String>,
+    /// The account of the catalog that it changed.
+    pub account: Text,
+    /// The region of that catalog.
+    pub region: Text,
+    /// What it did, in order.
+    pub events: Vec<Event>,
+}
+
+impl CommitInfo {
+    /// Reads a commit, with those of its events that `keep` wants.
+    pub(crate) fn read(
+        reader: &Reader<'_>,
+        number: u64,
+        mut keep: impl FnMut(&Event) -> Result<bool>,
+    ) -> Result<Self> {
+        reader.commit_record(number, |record| {
+            let summary = Summary::parse(record.summary)?;
+            let mut commit = Self {
+                number,
+                time: Timestamp::from_micros(record.time),
+                author: record.author.map(str::to_owned),
+                message: record.message.map(str::to_owned),
+                account: summary.account.into(),
+                region: summary.region.into(),
+                events: Vec::new(),
+            };
+            summary
+                .each_event(|event| keep(&event).map(|keeps| commit.events.extend(keeps.then_some(event))))?;
+            Ok(commit)
+        })
+    }
 }
 
 impl Store {
@@ -29,13 +66,7 @@ impl Store {
                 "commit 0 is the empty store, and has no record".to_owned(),
             ));
         }
-        let record = self.engine().reader()?.commit_record(number)?;
-        Ok(CommitInfo {
-            number,
-            time: Timestamp::from_micros(record.time),
-            author: record.author,
-            message: record.message,
-        })
+        CommitInfo::read(&self.engine().reader()?, number, |_| Ok(true))
     }
 
     /// Names a commit, which keeps it from being pruned. An existing label moves.
@@ -57,19 +88,5 @@ impl Store {
     /// Every label with its commit, in name order.
     pub fn labels(&self) -> Result<Vec<(String, u64)>> {
         self.engine().reader()?.labels()
-    }
-}
-
-impl View {
-    /// The unpruned commits that changed a database or anything in it, newest first.
-    pub fn database_commits(&self, database: &str) -> Result<Vec<u64>> {
-        let reader = self.reader()?;
-        reader.commits_of(self.open_database(&reader, database)?.id)
-    }
-
-    /// The unpruned commits that changed a table, its versions or its partitions, newest first.
-    pub fn table_commits(&self, database: &str, table: &str) -> Result<Vec<u64>> {
-        let reader = self.reader()?;
-        reader.commits_of(self.open_table(&reader, database, table)?.head.id)
     }
 }

@@ -1,8 +1,9 @@
 //! Databases.
 
 use super::content::{storable_json, stored_json};
+use super::event::{Action, Event};
 use super::fingerprint::{Fingerprint, Tally};
-use super::{Listing, Outcome, Transaction, View, keys};
+use super::{Listing, Outcome, Transaction, View, document, keys};
 use crate::codec::{Decoder, Record, put_bytes, put_varint};
 use crate::engine::{Reader, Row};
 use crate::error::{Error, ObjectKind, Quoted, Result};
@@ -32,6 +33,15 @@ pub(super) fn id_in(row: &[u8]) -> Result<u64> {
     Decoder(row).varint()
 }
 
+/// The same row for a database with another id.
+pub(super) fn with_id(row: &[u8], id: u64) -> Result<Vec<u8>> {
+    let (mut input, mut out) = (Decoder(row), Vec::new());
+    input.varint()?;
+    put_varint(&mut out, id);
+    out.extend_from_slice(input.0);
+    Ok(out)
+}
+
 fn record_in(row: &[u8]) -> Result<DatabaseRecord> {
     let mut input = Decoder(row);
     input.varint()?;
@@ -53,18 +63,20 @@ fn definition_of(mut database: Database) -> Result<String> {
 
 fn fingerprint_of(reader: &Reader<'_>, row: &[u8]) -> Result<Fingerprint> {
     let (record, tables) = (record_in(row)?, Tally::load(reader, keys::DATABASE_TALLY, id_in(row)?)?);
+    let documents = document::tally(reader, document::OF_DATABASES, id_in(row)?)?;
     Ok(Fingerprint::of(b'd', |out| {
         put_bytes(out, record.definition.as_bytes());
         tables.put(out);
+        documents.put(out);
     }))
 }
 
 impl View {
-    fn database_key(&self, folded_name: &str) -> Vec<u8> {
+    pub(super) fn database_key(&self, folded_name: &str) -> Vec<u8> {
         keys::named(&self.catalog.0.databases, folded_name)
     }
 
-    fn database_row(&self, reader: &Reader<'_>, folded_name: &str) -> Result<Row> {
+    pub(super) fn database_row(&self, reader: &Reader<'_>, folded_name: &str) -> Result<Row> {
         reader.get(&self.database_key(folded_name))?.ok_or_else(|| {
             Error::not_found(ObjectKind::Database, format!("there is no database {}", Quoted(folded_name)))
         })
@@ -98,6 +110,10 @@ impl View {
         Ok(self.decode_database(name, row.value())?.target_database)
     }
 
+    pub(crate) fn is_empty(&self) -> Result<bool> {
+        Ok(self.reader()?.prefix(&self.catalog.0.databases)?.row().is_none())
+    }
+
     /// Every database, in name order.
     pub fn databases(&self) -> Listing<'_, Database> {
         self.databases_after("")
@@ -111,19 +127,20 @@ impl View {
         })
     }
 
-    /// The fingerprint of a database's definition and of all its tables with their partitions.
+    /// The fingerprint of a database's definition, tags and functions, and of its tables with their
+    /// partitions, statistics and declared indexes. It reads no table.
     pub fn database_fingerprint(&self, name: &str) -> Result<Fingerprint> {
         let reader = self.reader()?;
         fingerprint_of(&reader, self.database_row(&reader, &folded(name))?.value())
     }
 
-    /// The fingerprint of the whole catalog. It reads two rows for each database.
+    /// The fingerprint of the whole catalog. It reads a few rows for each database.
     pub fn fingerprint(&self) -> Result<Fingerprint> {
         let (reader, prefix) = (self.reader()?, &self.catalog.0.databases);
         let mut databases = Tally::default();
         reader.prefix(prefix)?.try_for_each(|key, row| {
             let name = keys::name_after(key, prefix.len())?;
-            databases.add(Fingerprint::of_member(&name, fingerprint_of(&reader, row)?, &Tally::default()));
+            databases.add(Fingerprint::of_member(&name, fingerprint_of(&reader, row)?, &[]));
             Ok(())
         })?;
         Ok(databases.fingerprint(b'c'))
@@ -131,25 +148,15 @@ impl View {
 }
 
 impl Transaction {
-    fn write_database(&mut self, name: &str, id: u64, record: &DatabaseRecord) -> Result<()> {
-        let mut row = Vec::new();
-        put_varint(&mut row, id);
-        record.encode_into(&mut row)?;
-        let key = self.database_key(name);
-        self.txn().write(&key, Some(&row))?;
-        self.txn().touch(id);
-        Ok(())
+    fn check_database_free(&self, name: &str) -> Result<()> {
+        self.reader()?.get(&self.database_key(name))?.map_or(Ok(()), |_| {
+            Err(Error::exists(ObjectKind::Database, format!("the database {} already exists", Quoted(name))))
+        })
     }
 
     /// Creates a database. Its name is folded to lower case.
     pub fn create_database(&mut self, database: Database) -> Result<()> {
-        let name = stored_name("database", &database.name)?;
-        if self.reader()?.get(&self.database_key(&name))?.is_some() {
-            return Err(Error::exists(
-                ObjectKind::Database,
-                format!("the database {} already exists", Quoted(&name)),
-            ));
-        }
+        self.check_database_free(&stored_name("database", &database.name)?)?;
         self.merge_database(Database { create_time: None, ..database }).map(drop)
     }
 
@@ -172,11 +179,13 @@ impl Transaction {
                 old => (id_in(row.value())?, old.create_time, Outcome::Updated),
             },
         };
-        self.write_database(
-            &name,
-            id,
-            &DatabaseRecord { create_time: given_time.unwrap_or(create_time), definition },
-        )?;
+        let (key, mut row) = (self.database_key(&name), Vec::new());
+        put_varint(&mut row, id);
+        DatabaseRecord { create_time: given_time.unwrap_or(create_time), definition }
+            .encode_into(&mut row)?;
+        self.atomically(|tx| tx.write_name(id, &key, &row))?;
+        let action = if outcome == Outcome::Created { Action::Created } else { Action::Updated };
+        self.record(Event::of_database(action, &DatabaseRef { id, name }));
         Ok(outcome)
     }
 
@@ -185,7 +194,21 @@ impl Transaction {
         let database = self.open_database(&self.reader()?, name)?;
         let key = self.database_key(&database.name);
         self.txn().write(&key, None)?;
-        self.txn().touch(database.id);
+        self.record(Event::of_database(Action::Deleted, &database));
         Ok(())
+    }
+
+    /// Renames a database, with all that is in it. Links and view texts that name it are not rewritten.
+    pub fn rename_database(&mut self, from: &str, to: &str) -> Result<()> {
+        let old = self.open_database(&self.reader()?, from)?;
+        let new = DatabaseRef { id: old.id, name: stored_name("database", to)? };
+        self.check_database_free(&new.name)?;
+        let row = self.database_row(&self.reader()?, &old.name)?;
+        let [old_key, new_key] = [&old, &new].map(|database| self.database_key(&database.name));
+        self.atomically(|tx| {
+            tx.record(Event::of_database(Action::Renamed, &new).formerly(&old, None));
+            tx.txn().write(&old_key, None)?;
+            tx.write_name(new.id, &new_key, row.value())
+        })
     }
 }

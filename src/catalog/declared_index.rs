@@ -1,6 +1,7 @@
 //! Glue's declared partition indexes. Every key is indexed anyway, so these only bring Glue's rules.
 //! Their errors are worded as Glue words them.
 
+use super::document::Owner;
 use super::table::TableRef;
 use super::{Transaction, View, document, keys};
 use crate::engine::Reader;
@@ -159,9 +160,14 @@ impl Transaction {
     }
 
     fn store_indexes(&mut self, database: &str, table: &str, indexes: &[PartitionIndex]) -> Result<()> {
-        let table = self.open_table(&self.reader()?, database, table)?;
-        let mut sorted = indexes.to_vec();
+        let mut table = self.open_table(&self.reader()?, database, table)?;
+        let (key, owner, mut sorted) = (key_of(&table), Owner::Table(&mut table), indexes.to_vec());
         sorted.sort_by(|a, b| a.index_name.cmp(&b.index_name));
-        self.put_document(&key_of(&table), &sorted, &table.subjects()).map(drop)
+        if sorted.is_empty() {
+            self.delete_documents(&key, owner)
+        } else {
+            self.put_document(&key, &sorted, owner)
+        }
+        .map(drop)
     }
 }

@@ -12,7 +12,7 @@ use crate::model::{Columns, StorageDescriptor};
 /// A BLAKE3 hash of content. Equal content has equal fingerprints in any store.
 ///
 /// It leaves out times, version ids, authors and the order of maps, and is taken after Glue's
-/// defaults are filled in. It is displayed as its first 16 hex digits.
+/// defaults are filled in. It is displayed as its first 16 hex digits, and with `{:#}` as all 64.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Fingerprint(pub(super) [u8; 32]);
 
@@ -30,19 +30,19 @@ impl Fingerprint {
         Self(blake3::hash(&content).into())
     }
 
-    /// Of a table as a member of its database: its name, definition and partitions.
-    pub(super) fn of_member(name: &str, definition: Self, partitions: &Tally) -> Self {
+    /// Of a table or database as a member of its owner: its name, definition and contents.
+    pub(super) fn of_member(name: &str, definition: Self, contents: &[Tally]) -> Self {
         Self::of(b'm', |out| {
             put_bytes(out, name.as_bytes());
             out.extend_from_slice(&definition.0);
-            partitions.put(out);
+            contents.iter().for_each(|tally| tally.put(out));
         })
     }
 }
 
 impl fmt::Display for Fingerprint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0[..8].iter().try_for_each(|byte| write!(f, "{byte:02x}"))
+        self.0[..if f.alternate() { 32 } else { 8 }].iter().try_for_each(|byte| write!(f, "{byte:02x}"))
     }
 }
 
@@ -102,8 +102,10 @@ impl Tally {
 
     /// An empty set has no row.
     fn in_row(row: Option<&Row>) -> Result<Self> {
-        let Some(row) = row else { return Ok(Self::default()) };
-        let mut input = Decoder(row.value());
+        row.map_or(Ok(Self::default()), |row| Self::take(&mut Decoder(row.value())))
+    }
+
+    pub(super) fn take(input: &mut Decoder<'_>) -> Result<Self> {
         Ok(Self { count: input.varint()?, sum: halves(&input.array()?) })
     }
 

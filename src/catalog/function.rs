@@ -1,6 +1,7 @@
 //! User-defined functions.
 
 use super::database::DatabaseRef;
+use super::document::Owner;
 use super::{Listing, Outcome, Transaction, View, document, keys};
 use crate::error::{Error, ObjectKind, Quoted, Result};
 use crate::model::Function;
@@ -72,7 +73,7 @@ impl Transaction {
     pub fn delete_function(&mut self, database: &str, name: &str) -> Result<()> {
         self.function(database, name)?;
         let database = self.open_database(&self.reader()?, database)?;
-        self.delete_documents(&key(&database, name), &[database.id]).map(drop)
+        self.delete_documents(&key(&database, name), Owner::Database(&database)).map(drop)
     }
 
     /// Creates or replaces a function. One that exists keeps its `create_time`.
@@ -87,6 +88,6 @@ impl Transaction {
         let database = self.open_database(&self.reader()?, database)?;
         let function_name = stored_name("function", &function.function_name)?;
         let function = Function { function_name, database_name: None, catalog_id: None, ..function };
-        self.put_document(&key(&database, &function.function_name), &function, &[database.id])
+        self.put_document(&key(&database, &function.function_name), &function, Owner::Database(&database))
     }
 }

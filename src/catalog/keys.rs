@@ -28,10 +28,14 @@ pub(super) const TAGS: u8 = 0x08;
 pub(super) const DECLARED_INDEXES: u8 = 0x09;
 /// Table id, a partition's values or none, column.
 pub(super) const STATISTICS: u8 = 0x0A;
+/// The id of a database or table: the key of the row that last named it.
+pub(super) const PLACE: u8 = 0x0B;
 /// The spaces with history. In all but the first, a key starts with its owner's id.
-pub(super) const VERSIONED: std::ops::RangeInclusive<u8> = DATABASE..=STATISTICS;
+pub(super) const VERSIONED: std::ops::RangeInclusive<u8> = DATABASE..=PLACE;
 /// Set id, key position, that key's value, the values before it.
 pub(super) const INDEX: u8 = FIRST_PLAIN;
+/// The name of a setting of the whole store.
+pub(super) const SETTING: u8 = FIRST_PLAIN + 1;
 
 pub(super) fn databases(account: &str, region: &str) -> Vec<u8> {
     named(&named(&[DATABASE], account), region)
@@ -47,9 +51,14 @@ pub(super) fn owned(space: u8, owner: u64) -> Vec<u8> {
 
 /// The id that a key made by [`owned`] starts with.
 pub(super) fn owner(key: &[u8]) -> Result<u64> {
+    split_owner(key).map(|(owner, _)| owner)
+}
+
+/// That id, and the rest of the key.
+pub(super) fn split_owner(key: &[u8]) -> Result<(u64, &[u8])> {
     let mut input = Decoder(key);
     input.byte()?;
-    input.ordered()
+    Ok((input.ordered()?, input.0))
 }
 
 pub(super) fn named(prefix: &[u8], name: &str) -> Vec<u8> {

@@ -1,19 +1,23 @@
 //! Glue's rules on the engine, with a module for each kind of object.
 
 mod cache;
+mod changed;
 mod commits;
 mod content;
+mod coverage;
 mod database;
 mod declared_index;
 mod document;
+mod event;
 mod fingerprint;
 mod function;
 mod keys;
 mod link;
 mod listing;
+mod log;
 pub(crate) mod partition;
-#[cfg(feature = "glue")]
-mod revert;
+mod place;
+mod restore;
 mod revision;
 pub(crate) mod search;
 mod statistics;
@@ -26,15 +30,20 @@ use std::fmt;
 use std::sync::Arc;
 
 pub(crate) use self::cache::Caches;
+pub(crate) use self::changed::Changed;
 pub use self::commits::CommitInfo;
+pub(crate) use self::coverage::Coverage;
+pub use self::event::{Action, Event};
 pub use self::fingerprint::Fingerprint;
 pub use self::listing::Listing;
+pub use self::log::Log;
 pub use self::partition::{Explanation, PartitionIter, Partitions, Rejected};
 pub use self::revision::Revision;
 pub use self::search::Search;
 pub use self::statistics::StatisticsOf;
 pub use self::table::UpdateOptions;
-pub use self::upkeep::{CompactOptions, CompactReport, Counts, KeepHistory, StorageStats};
+pub(crate) use self::upkeep::Keeper;
+pub use self::upkeep::{CompactReport, Counts, Keep, Retention, StorageStats};
 pub use self::view::{Transaction, View};
 use crate::error::{Error, Quoted, Result};
 use crate::model::Text;

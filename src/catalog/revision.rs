@@ -44,14 +44,16 @@ impl From<Timestamp> for Revision {
     }
 }
 
+pub(super) const AGE_UNITS: [(char, u64); 5] =
+    [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400), ('w', 604_800)];
+
 /// Numbers with units, such as `90s`, `2h` or `1d12h`.
 fn parse_age(mut text: &str) -> Option<Duration> {
     let mut seconds = 0_u64;
     while !text.is_empty() {
         let (number, rest) = text.split_at(text.find(|c: char| !c.is_ascii_digit())?);
-        let units = [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400), ('w', 604_800)];
         let (rest, unit) =
-            units.into_iter().find_map(|(letter, unit)| Some((rest.strip_prefix(letter)?, unit)))?;
+            AGE_UNITS.into_iter().find_map(|(letter, unit)| Some((rest.strip_prefix(letter)?, unit)))?;
         seconds = seconds.saturating_add(number.parse::<u64>().ok()?.saturating_mul(unit));
         text = rest;
     }
@@ -82,6 +84,11 @@ impl FromStr for Revision {
 }
 
 impl Store {
+    pub(super) fn time_before(&self, age: Duration) -> Timestamp {
+        let age = i64::try_from(age.as_micros()).unwrap_or(i64::MAX);
+        Timestamp::from_micros(self.engine().clock()().saturating_sub(age))
+    }
+
     /// The number of the commit that a revision names.
     pub fn resolve(&self, revision: impl Into<Revision>) -> Result<u64> {
         let reader = self.engine().reader()?;
@@ -89,14 +96,11 @@ impl Store {
             Revision::Commit(commit) => return Ok(commit),
             Revision::Label(name) => return reader.label(&name)?.ok_or_else(|| no_label(&name)),
             Revision::Time(time) => time,
-            Revision::Age(age) => {
-                let age = i64::try_from(age.as_micros()).unwrap_or(i64::MAX);
-                Timestamp::from_micros(self.engine().clock()().saturating_sub(age))
-            }
+            Revision::Age(age) => self.time_before(age),
         };
         reader.commit_at(time.as_micros())?.ok_or_else(|| {
             let message = format!(
-                "the history at {time} has been pruned; it now starts at commit {}",
+                "the commits up to {time} have been pruned; the oldest one left, labels aside, is {}",
                 reader.head().horizon
             );
             Error::new(ErrorKind::Expired, message).about(ObjectKind::Commit)

@@ -1,5 +1,6 @@
 //! Column statistics of tables and partitions. They make no table version, and go with their owner.
 
+use super::document::Owner;
 use super::table::TableRef;
 use super::{Listing, Outcome, Transaction, View, document, keys};
 use crate::error::{Error, Quoted, Result};
@@ -26,6 +27,15 @@ impl StatisticsOf {
     pub fn partition(database: &str, table: &str, values: &[impl AsRef<str>]) -> Self {
         let values = values.iter().map(|value| value.as_ref().into()).collect();
         Self { values: Some(values), ..Self::table(database, table) }
+    }
+
+    /// A partition or, with no values, its table.
+    pub(crate) fn either(database: &str, table: &str, values: &[Text]) -> Self {
+        if values.is_empty() {
+            Self::table(database, table)
+        } else {
+            Self::partition(database, table, values)
+        }
     }
 }
 
@@ -107,8 +117,8 @@ impl Transaction {
 
     /// Deletes one column's statistics, if it has any.
     pub fn delete_column_statistics(&mut self, of: &StatisticsOf, column: &str) -> Result<()> {
-        let (table, prefix) = self.open_statistics(of)?;
-        self.delete_documents(&keys::named(&prefix, &folded(column)), &table.subjects()).map(drop)
+        let (mut table, prefix) = self.open_statistics(of)?;
+        self.delete_documents(&keys::named(&prefix, &folded(column)), Owner::Table(&mut table)).map(drop)
     }
 
     pub(crate) fn merge_statistics(
@@ -116,12 +126,12 @@ impl Transaction {
         of: &StatisticsOf,
         statistics: &ColumnStatistics,
     ) -> Result<Outcome> {
-        let (table, prefix) = self.open_statistics(of)?;
+        let (mut table, prefix) = self.open_statistics(of)?;
         check(statistics)?;
         self.put_document(
             &keys::named(&prefix, &folded(&statistics.column_name)),
             statistics,
-            &table.subjects(),
+            Owner::Table(&mut table),
         )
     }
 }

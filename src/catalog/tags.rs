@@ -1,5 +1,6 @@
 //! The tags of databases.
 
+use super::document::Owner;
 use super::{Outcome, Transaction, View, document, keys};
 use crate::error::{Error, Quoted, Result};
 use crate::model::Parameters;
@@ -44,12 +45,12 @@ impl Transaction {
     }
 
     fn store_tags(&mut self, database: &str, tags: &Parameters) -> Result<Outcome> {
-        let id = self.open_database(&self.reader()?, database)?.id;
-        let key = keys::owned(keys::TAGS, id);
+        let database = self.open_database(&self.reader()?, database)?;
+        let (key, owner) = (keys::owned(keys::TAGS, database.id), Owner::Database(&database));
         if tags.is_empty() {
-            let had_some = self.delete_documents(&key, &[id])?;
-            return Ok(if had_some { Outcome::Updated } else { Outcome::Unchanged });
+            self.delete_documents(&key, owner)
+        } else {
+            self.put_document(&key, tags, owner)
         }
-        self.put_document(&key, tags, &[id])
     }
 }

@@ -4,7 +4,8 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use super::{Caches, Catalog};
+use super::event::{Event, Events};
+use super::{Caches, Catalog, Coverage};
 use crate::engine::{self, Reader, Txn};
 use crate::error::{Error, Result};
 use crate::model::Timestamp;
@@ -16,6 +17,8 @@ use crate::model::Timestamp;
 pub struct View {
     pub(super) catalog: Catalog,
     source: Source,
+    /// Set on a view of files that hold only part of a catalog.
+    pub(crate) coverage: Option<Box<Coverage>>,
 }
 
 enum Source {
@@ -25,7 +28,7 @@ enum Source {
 
 impl View {
     pub(super) fn of_commit(catalog: Catalog, commit: engine::View) -> Self {
-        Self { catalog, source: Source::Commit(commit) }
+        Self { catalog, source: Source::Commit(commit), coverage: None }
     }
 
     /// The number of the commit being read. In a transaction, the number that its commit will get.
@@ -48,6 +51,20 @@ impl View {
         }
     }
 
+    /// The commit whose rows it shows. There is none for a transaction that has written.
+    pub(super) fn settled_commit(&self) -> Option<u64> {
+        match &self.source {
+            Source::Commit(view) => Some(view.commit()),
+            Source::Open(txn) => (!txn.is_commit()).then(|| txn.commit() - 1),
+        }
+    }
+
+    /// Whether the two show the same catalog of the same store, so that ids mean the same in both.
+    pub(crate) fn shares_history_with(&self, other: &View) -> bool {
+        Arc::ptr_eq(self.catalog.store().engine(), other.catalog.store().engine())
+            && self.catalog.0.databases == other.catalog.0.databases
+    }
+
     pub(super) fn caches(&self) -> &Caches {
         self.catalog.store().caches()
     }
@@ -56,16 +73,20 @@ impl View {
 /// Changes that become one commit, or none. It dereferences to a [`View`] that reads its own writes.
 ///
 /// Each operation is all or nothing too, so the closure may handle an error and go on.
-pub struct Transaction(View);
+pub struct Transaction(View, Events);
 
 impl Transaction {
     pub(super) fn new(catalog: Catalog, txn: Txn) -> Self {
-        Self(View { catalog, source: Source::Open(Box::new(txn)) })
+        Self(View { catalog, source: Source::Open(Box::new(txn)), coverage: None }, Events::default())
     }
 
     pub(super) fn into_txn(self, began_on: &Catalog) -> Result<Txn> {
         match self.0.source {
-            Source::Open(txn) if Arc::ptr_eq(&self.0.catalog.0, &began_on.0) => Ok(*txn),
+            Source::Open(mut txn) if Arc::ptr_eq(&self.0.catalog.0, &began_on.0) => {
+                txn.subjects = self.1.subjects();
+                txn.summary = self.1.summary(began_on.account(), began_on.region());
+                Ok(*txn)
+            }
             _ => Err(Error::invalid("the transaction was swapped for another store's")),
         }
     }
@@ -82,6 +103,11 @@ impl Transaction {
         self.txn().message = Some(message.into());
     }
 
+    /// Every change of a versioned row comes with one: the log, diffs and restores rely on it.
+    pub(super) fn record(&mut self, event: Event) {
+        self.1.add(event);
+    }
+
     /// The time to put on objects. Glue's are whole seconds.
     pub(super) fn now(&mut self) -> Timestamp {
         Timestamp::from_seconds(Timestamp::from_micros(self.txn().time()).as_seconds())
@@ -89,8 +115,11 @@ impl Transaction {
 
     /// Runs an operation that writes in several steps, and undoes them if a later one fails.
     pub(super) fn atomically<T>(&mut self, operation: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let savepoint = self.txn().savepoint();
-        operation(self).inspect_err(|_| self.txn().roll_back(savepoint))
+        let (savepoint, events) = (self.txn().savepoint(), self.1.mark());
+        operation(self).inspect_err(|_| {
+            self.txn().roll_back(savepoint);
+            self.1.roll_back(events);
+        })
     }
 }
 

@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use super::journal::Memtable;
 use super::kv::{Find, Pages};
-use super::maintenance::kept_commits;
 use super::reader::Reader;
 use super::space::{self, PastRow};
 use super::{Engine, blob_id, chunks};
@@ -75,14 +74,11 @@ impl Reader<'_> {
     }
 
     fn verify_log(&self) -> Result<()> {
-        let kept = kept_commits(self)?;
-        let mut time = i64::MIN;
-        for commit in
-            kept.into_iter().chain(self.head().horizon..=self.head().commit).filter(|commit| *commit > 0)
-        {
-            let record = self.commit_record(commit)?;
-            require(record.time >= time, "commit times run backwards")?;
-            time = record.time;
+        let mut later = i64::MAX;
+        for commit in self.commits()? {
+            let time =
+                self.commit_record(commit, |record| record.each_range(|_, _| ()).map(|()| record.time))?;
+            require(time <= std::mem::replace(&mut later, time), "commit times run backwards")?;
         }
         let mut labels = self.labels()?.into_iter();
         require(labels.all(|(_, commit)| self.check_readable(commit).is_ok()), "a labelled commit is gone")

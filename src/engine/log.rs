@@ -1,60 +1,84 @@
 //! The record of each commit, found by number, by time, by label or by the objects it changed.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use super::maintenance::kept_commits;
 use super::reader::Reader;
 use super::run::Run;
 use super::{Engine, space};
-use crate::codec::{Decoder, Record, prefix_end, put_ordered, put_varint, shared_prefix_len};
+use crate::codec::{
+    Decoder, prefix_end, put_bytes, put_optional, put_ordered, put_varint, shared_prefix_len, unzigzag,
+    zigzag,
+};
 use crate::error::{Error, ErrorKind, Result};
 
 /// A commit that changes more keys than this records ranges that cover them.
-const MAX_RANGES: usize = 12;
+const MAX_RANGES: usize = if cfg!(test) { 12 } else { 1024 };
+const LAYOUT: u8 = 1;
 
-/// The keys from `first` to `last`, or `first` alone.
-#[derive(rkyv::Archive, rkyv::Serialize, Debug, PartialEq)]
-pub(crate) struct KeyRange {
-    pub(super) first: Vec<u8>,
-    pub(super) last: Option<Vec<u8>>,
-}
-
-#[derive(rkyv::Archive, rkyv::Serialize)]
-pub(crate) struct CommitRecord {
+/// Parsing one takes constant time, however much its commit changed.
+pub(crate) struct CommitRecord<'a> {
     pub(crate) time: i64,
-    pub(crate) author: Option<String>,
-    pub(crate) message: Option<String>,
-    pub(super) changes: Vec<KeyRange>,
+    pub(crate) author: Option<&'a str>,
+    pub(crate) message: Option<&'a str>,
+    /// What the commit did, in its writer's own terms.
+    pub(crate) summary: &'a [u8],
+    /// A serialized run, from each range's first key to its last, or to nothing for a key alone.
+    pub(super) changes: &'a [u8],
 }
 
-impl Record for CommitRecord {
-    const LAYOUT: u8 = 1;
+impl<'a> CommitRecord<'a> {
+    fn parse(row: &'a [u8]) -> Result<Self> {
+        let mut input = Decoder(row);
+        input.layout(LAYOUT)?;
+        Ok(Self {
+            time: unzigzag(input.varint()?),
+            author: input.optional()?,
+            message: input.optional()?,
+            summary: input.bytes()?,
+            changes: input.0,
+        })
+    }
+
+    fn encode(&self) -> Vec<u8> {
+        let mut out = Vec::with_capacity(128 + self.summary.len() + self.changes.len());
+        out.push(LAYOUT);
+        put_varint(&mut out, zigzag(self.time));
+        put_optional(&mut out, self.author);
+        put_optional(&mut out, self.message);
+        put_bytes(&mut out, self.summary);
+        out.extend_from_slice(self.changes);
+        out
+    }
+
+    /// Visits the first and last key of ranges that cover every versioned row the commit wrote.
+    pub(crate) fn each_range(&self, mut visit: impl FnMut(&[u8], &[u8])) -> Result<()> {
+        let ranges = Run::deserialize(self.changes)?;
+        (0..ranges.len())
+            .for_each(|row| visit(ranges.key(row), ranges.value(row).unwrap_or(ranges.key(row))));
+        Ok(())
+    }
 }
 
 /// Covers the versioned keys of `rows`, cutting where neighbours have least in common.
-pub(super) fn changed_ranges(rows: &Run) -> Vec<KeyRange> {
+pub(super) fn add_changed_ranges(rows: &Run, ranges: &mut Run) {
     let count = rows.lower_bound(&[space::FIRST_PLAIN]);
-    if count == 0 {
-        return Vec::new();
+    if count <= MAX_RANGES {
+        return (0..count).for_each(|row| ranges.push(rows.key(row), None));
     }
     let mut gaps: Vec<(usize, usize)> =
         (1..count).map(|row| (shared_prefix_len(rows.key(row - 1), rows.key(row)), row)).collect();
-    if count > MAX_RANGES {
-        // A cut between keys as alike as those left together would narrow nothing.
-        let uncut = gaps.select_nth_unstable(MAX_RANGES - 1).1.0;
-        gaps.retain(|(shared, _)| *shared < uncut);
-        gaps.sort_unstable_by_key(|(_, row)| *row);
+    // A cut between keys as alike as those left together would narrow nothing.
+    let uncut = gaps.select_nth_unstable(MAX_RANGES - 1).1.0;
+    gaps.retain(|(shared, _)| *shared < uncut);
+    gaps.sort_unstable_by_key(|(_, row)| *row);
+    let mut first = 0;
+    for end in gaps.into_iter().map(|(_, row)| row).chain([count]) {
+        ranges.push(rows.key(first), (end > first + 1).then(|| rows.key(end - 1)));
+        first = end;
     }
-    let mut start = 0;
-    let ends = gaps.into_iter().map(|(_, row)| row).chain([count]);
-    ends.map(|end| {
-        let first = std::mem::replace(&mut start, end);
-        KeyRange {
-            first: rows.key(first).to_vec(),
-            last: (end > first + 1).then(|| rows.key(end - 1).to_vec()),
-        }
-    })
-    .collect()
 }
 
 fn subject_prefix(subject: u64) -> Vec<u8> {
@@ -73,33 +97,49 @@ fn label_key(name: &str) -> Vec<u8> {
     [&[space::LABEL], name.as_bytes()].concat()
 }
 
-pub(super) fn rows_of(commit: u64, record: &CommitRecord, subjects: &BTreeSet<u64>) -> Result<Run> {
+pub(super) fn rows_of(commit: u64, record: &CommitRecord<'_>, subjects: &BTreeSet<u64>) -> Run {
     let mut rows = Run::default();
-    rows.push(&space::commit_key(space::LOG, commit), Some(&record.encode()?));
+    rows.push(&space::commit_key(space::LOG, commit), Some(&record.encode()));
     for subject in subjects {
         rows.push(&subject_key(*subject, commit), Some(&[]));
     }
-    Ok(rows)
+    rows
 }
 
 impl Reader<'_> {
-    /// The record of a readable commit other than 0.
-    pub(crate) fn commit_record(&self, commit: u64) -> Result<CommitRecord> {
+    /// Lends `read` the record of a readable commit other than 0.
+    pub(crate) fn commit_record<T>(
+        &self,
+        commit: u64,
+        read: impl FnOnce(CommitRecord<'_>) -> Result<T>,
+    ) -> Result<T> {
         self.check_readable(commit)?;
         let row = self.get(&space::commit_key(space::LOG, commit))?;
         let row = row.ok_or_else(|| Error::damaged(format!("commit {commit} has no record")))?;
-        CommitRecord::decode(row.value(), |record| {
-            let changes = record.changes.iter().map(|range| KeyRange {
-                first: range.first.to_vec(),
-                last: range.last.as_ref().map(|last| last.to_vec()),
-            });
-            Ok(CommitRecord {
-                time: record.time.into(),
-                author: record.author.as_deref().map(str::to_owned),
-                message: record.message.as_deref().map(str::to_owned),
-                changes: changes.collect(),
-            })
-        })
+        read(CommitRecord::parse(row.value())?)
+    }
+
+    /// Visits the records of `commits` while `visit` returns true. Returns whether it saw them all.
+    pub(crate) fn each_commit(
+        &self,
+        commits: RangeInclusive<u64>,
+        mut visit: impl FnMut(CommitRecord<'_>) -> Result<bool>,
+    ) -> Result<bool> {
+        let mut scan = self.range(&space::commit_key(space::LOG, *commits.start()), vec![space::LOG + 1])?;
+        for commit in commits {
+            match scan.row().filter(|(key, _)| *key == space::commit_key(space::LOG, commit)) {
+                Some((_, row)) if visit(CommitRecord::parse(row)?)? => scan.advance()?,
+                _ => return Ok(false),
+            }
+        }
+        Ok(true)
+    }
+
+    /// The commits that have a record and can be read, from the one being read down.
+    pub(crate) fn commits(&self) -> Result<impl Iterator<Item = u64> + use<>> {
+        let last = self.past.unwrap_or(self.head().commit);
+        let readable = kept_commits(self)?.into_iter().filter(move |kept| *kept <= last);
+        Ok(readable.chain(self.head().horizon..=last).filter(|commit| *commit > 0).rev())
     }
 
     /// The commits up to the one being read that changed an object, newest first.
@@ -116,12 +156,16 @@ impl Reader<'_> {
     /// The last commit at or before `time`, or `None` if history no longer reaches back so far.
     pub(crate) fn commit_at(&self, time: i64) -> Result<Option<u64>> {
         let (mut low, mut high) = (self.head().horizon, self.head().commit);
-        if low > 0 && self.commit_record(low)?.time > time {
+        let time_of = |commit| self.commit_record(commit, |record| Ok(record.time));
+        if self.head().time <= time {
+            return Ok(Some(high));
+        }
+        if low > 0 && time_of(low)? > time {
             return Ok(None);
         }
         while low < high {
             let middle = low + (high - low).div_ceil(2);
-            if self.commit_record(middle)?.time <= time {
+            if time_of(middle)? <= time {
                 low = middle;
             } else {
                 high = middle - 1;

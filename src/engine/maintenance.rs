@@ -4,17 +4,20 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use super::kv::Patience;
 use super::reader::Reader;
+use super::run::Run;
 use super::space::{self, PastRow};
 use super::txn::Txn;
 use super::{Engine, chunks};
 use crate::codec::prefix_end;
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 
 const ROWS_PER_STEP: usize = if cfg!(test) { 50 } else { 20_000 };
+const ERASURES_PER_STEP: usize = if cfg!(test) { 20 } else { 4096 };
 const REPACK_BYTES_PER_STEP: usize = 2 << 20;
 
 /// How long maintenance kept other writers waiting.
@@ -24,14 +27,32 @@ pub(crate) struct Pauses {
     pub(crate) total: Duration,
 }
 
+/// Asks maintenance on another thread to give up.
+#[derive(Clone, Default)]
+pub(crate) struct Stop(Arc<AtomicBool>);
+
+impl Stop {
+    pub(crate) fn request(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        if self.0.load(Ordering::Relaxed) {
+            return Err(Error::new(ErrorKind::Busy, "the store is being closed"));
+        }
+        Ok(())
+    }
+}
+
 pub(crate) struct Maintenance<'a> {
     pub(super) engine: &'a Arc<Engine>,
+    pub(crate) stop: Stop,
     pub(crate) pauses: Pauses,
 }
 
 impl<'a> Maintenance<'a> {
     pub(crate) fn new(engine: &'a Arc<Engine>) -> Self {
-        Self { engine, pauses: Pauses::default() }
+        Self { engine, stop: Stop::default(), pauses: Pauses::default() }
     }
 
     /// Counts the time since `began` as time that writers were kept out.
@@ -52,6 +73,8 @@ impl<'a> Maintenance<'a> {
     }
 
     /// Erases the rows under `prefix` that `keep` rejects, without history, and returns how many.
+    ///
+    /// It looks for them while others write, and asks `keep` again about each once it has the turn.
     pub(crate) fn sweep(
         &mut self,
         prefix: &[u8],
@@ -60,24 +83,24 @@ impl<'a> Maintenance<'a> {
         let mut erased = 0;
         let mut resume = Some(prefix.to_vec());
         while let Some(start) = resume {
-            resume = self.step(|txn| {
-                let mut batch = txn.batch();
-                let reader = txn.reader();
-                let mut scan = reader.range(&start, prefix_end(prefix))?;
-                for _ in 0..ROWS_PER_STEP {
-                    let Some((key, value)) = scan.row() else { break };
-                    if !keep(&reader, key, value)? {
-                        batch.erase(key);
-                        erased += 1;
-                    }
-                    scan.advance()?;
+            self.stop.check()?;
+            let (mut doomed, reader) = (Run::default(), self.engine.reader()?);
+            let mut scan = reader.range(&start, prefix_end(prefix))?;
+            for _ in 0..ROWS_PER_STEP {
+                let Some((key, value)) = scan.row().filter(|_| doomed.len() < ERASURES_PER_STEP) else {
+                    break;
+                };
+                if !keep(&reader, key, value)? {
+                    doomed.push(key, None);
                 }
-                let resume = scan.row().map(|(key, _)| key.to_vec());
-                drop(scan);
-                drop(reader);
-                txn.apply_erasures(batch)?;
-                Ok(resume)
-            })?;
+                scan.advance()?;
+            }
+            resume = scan.row().map(|(key, _)| key.to_vec());
+            drop(scan);
+            drop(reader);
+            if !doomed.is_empty() {
+                erased += self.step(|txn| erase_unless(txn, &doomed, &mut keep))?;
+            }
         }
         Ok(erased)
     }
@@ -94,24 +117,26 @@ impl<'a> Maintenance<'a> {
         Ok(current + past)
     }
 
-    /// Moves the horizon towards `wanted`. Labelled commits and this process's views are spared.
-    pub(crate) fn advance_horizon(&mut self, wanted: u64) -> Result<()> {
+    /// Moves the horizon to `wanted`, and returns whether any commit was given up.
+    ///
+    /// Labelled commits and those of this process's views are spared, each alone. So a forgotten
+    /// view holds one state of the store, not all that follow it.
+    pub(crate) fn advance_horizon(&mut self, wanted: u64) -> Result<bool> {
         let engine = self.engine;
         let _one_at_a_time = engine.pruner.lock();
         let outcome = self.step(|txn| {
             let mut spared: BTreeSet<u64> =
                 txn.reader().labels()?.into_iter().map(|(_, commit)| commit).collect();
             let before = kept_commits(&txn.reader())?;
+            let horizon = wanted.min(txn.head.commit).max(txn.head.horizon);
             let mut pins = engine.pins.lock();
-            let oldest_view =
-                pins.views.range(txn.head.horizon..).next().map_or(u64::MAX, |(commit, _)| *commit);
-            let horizon = wanted.min(oldest_view).min(txn.head.commit).max(txn.head.horizon);
-            spared.extend(before.iter().filter(|commit| pins.views.contains_key(commit)));
+            spared
+                .extend(pins.views.keys().filter(|held| **held >= txn.head.horizon || before.contains(held)));
             spared.retain(|commit| *commit < horizon);
             pins.pruning = Some((horizon, spared.iter().copied().collect()));
             drop(pins);
 
-            txn.head.horizon = horizon;
+            let has_moved = std::mem::replace(&mut txn.head.horizon, horizon) != horizon;
             let mut batch = txn.batch();
             for commit in before.symmetric_difference(&spared) {
                 batch.write(
@@ -120,7 +145,7 @@ impl<'a> Maintenance<'a> {
                     spared.contains(commit).then_some(&[]),
                 );
             }
-            txn.apply(batch)
+            txn.apply(batch).map(|()| has_moved || before != spared)
         });
         engine.pins.lock().pruning = None;
         outcome
@@ -174,6 +199,27 @@ impl<'a> Maintenance<'a> {
             std::thread::sleep(began.elapsed());
         }
     }
+}
+
+fn erase_unless(
+    txn: &mut Txn,
+    doomed: &Run,
+    keep: &mut impl FnMut(&Reader<'_>, &[u8], &[u8]) -> Result<bool>,
+) -> Result<u64> {
+    let (mut batch, mut erased, reader) = (txn.batch(), 0, txn.reader());
+    let mut scan = reader.range(doomed.key(0), prefix_end(doomed.key(doomed.len() - 1)))?;
+    for key in (0..doomed.len()).map(|row| doomed.key(row)) {
+        scan.skip_to(key)?;
+        if let Some((_, value)) = scan.row().filter(|(found, _)| *found == key)
+            && !keep(&reader, key, value)?
+        {
+            batch.erase(key);
+            erased += 1;
+        }
+    }
+    drop(scan);
+    drop(reader);
+    txn.apply_erasures(batch).map(|()| erased)
 }
 
 pub(super) fn kept_commits(reader: &Reader<'_>) -> Result<BTreeSet<u64>> {

@@ -28,9 +28,10 @@ mod writer;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use arc_swap::{ArcSwap, ArcSwapOption};
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 
 pub(crate) use self::blobs::{BlobId, blob_id};
 use self::chunks::ChunkCache;
@@ -38,7 +39,7 @@ pub(crate) use self::journal::Head;
 use self::journal::{Memtable, Snapshot};
 pub(crate) use self::kv::{Access, FORMAT_VERSION, Settings, scratch_beside, sync_directory_of};
 use self::kv::{Gate, Kv};
-pub(crate) use self::maintenance::Maintenance;
+pub(crate) use self::maintenance::{Maintenance, Stop};
 pub(crate) use self::reader::{Reader, Row};
 pub(crate) use self::run::Run;
 pub(crate) use self::scan::Scan;
@@ -47,6 +48,8 @@ pub(crate) use self::txn::Batch;
 pub(crate) use self::txn::Txn;
 pub(crate) use self::view::View;
 use crate::error::Result;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(25);
 
 /// The time in microseconds since the epoch.
 pub(crate) type Now = Arc<dyn Fn() -> i64 + Send + Sync>;
@@ -60,6 +63,9 @@ pub(crate) struct Engine {
     /// The journal as far as this process has read it.
     known: ArcSwap<Memtable>,
     has_written: AtomicBool,
+    is_temporary: bool,
+    /// The last commit of this process, for followers to wait on.
+    announced: (Mutex<u64>, Condvar),
     writers: writer::Writers,
     pins: Mutex<view::Pins>,
     pruner: Mutex<()>,
@@ -71,21 +77,23 @@ pub(crate) struct Engine {
 impl Engine {
     pub(crate) fn open(path: &Path, settings: Settings, clock: Now) -> Result<Arc<Self>> {
         let (kv, gate) = kv::open_file(path, &settings)?;
-        Self::on(kv, gate, settings, clock)
+        Self::on(kv, gate, settings, clock).map(Arc::new)
     }
 
     pub(crate) fn in_memory(settings: Settings, clock: Now) -> Result<Arc<Self>> {
         let settings = Settings { access: Access::Exclusive, ..settings };
-        Self::on(Kv::in_memory(&settings)?, None, settings, clock)
+        let mut engine = Self::on(Kv::in_memory(&settings)?, None, settings, clock)?;
+        engine.is_temporary = true;
+        Ok(Arc::new(engine))
     }
 
     /// A new store in a temporary file that no one else can know of.
     pub(crate) fn scratch(file: std::fs::File, settings: Settings, clock: Now) -> Result<Arc<Self>> {
         let settings = Settings { access: Access::Exclusive, durable: false, ..settings };
-        Self::on(Kv::on_file(file, &settings)?, None, settings, clock)
+        Self::on(Kv::on_file(file, &settings)?, None, settings, clock).map(Arc::new)
     }
 
-    fn on(kv: Kv, gate: Option<Gate>, settings: Settings, clock: Now) -> Result<Arc<Self>> {
+    fn on(kv: Kv, gate: Option<Gate>, settings: Settings, clock: Now) -> Result<Self> {
         let engine = Self {
             cache: ChunkCache::new(settings.cache_bytes / 2),
             settings,
@@ -93,6 +101,8 @@ impl Engine {
             published: ArcSwapOption::empty(),
             known: ArcSwap::default(),
             has_written: AtomicBool::new(false),
+            is_temporary: false,
+            announced: Default::default(),
             writers: writer::Writers::default(),
             pins: Mutex::default(),
             pruner: Mutex::default(),
@@ -103,7 +113,7 @@ impl Engine {
         if settings.access == Access::Exclusive {
             engine.published.store(Some(snapshot));
         }
-        Ok(Arc::new(engine))
+        Ok(engine)
     }
 
     pub(crate) fn settings(&self) -> &Settings {
@@ -141,6 +151,19 @@ impl Engine {
         if self.settings.access == Access::Exclusive {
             self.published.store(Some(Arc::clone(snapshot)));
         }
+        *self.announced.0.lock() = snapshot.memtable.head.commit;
+        self.announced.1.notify_all();
+    }
+
+    /// Sleeps until there may be a commit after `seen`, or for `timeout` at most.
+    pub(crate) fn await_commit(&self, seen: u64, timeout: Duration) {
+        // Other processes cannot wake this one.
+        let poll = if self.settings.access == Access::Exclusive { timeout } else { POLL_INTERVAL };
+        self.announced.1.wait_while_for(
+            &mut self.announced.0.lock(),
+            |last| *last <= seen,
+            timeout.min(poll),
+        );
     }
 
     /// Reads the latest commit.
@@ -164,7 +187,7 @@ impl Engine {
 impl Drop for Engine {
     fn drop(&mut self) {
         // This only saves the next open some work: the journal already holds every durable commit.
-        if *self.has_written.get_mut() {
+        if *self.has_written.get_mut() && !self.is_temporary {
             if let Some(gate) = &mut self.gate {
                 gate.stop_waiting();
             }

@@ -62,7 +62,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Narrows the reader to `commit`, if that can still be read.
-    pub(super) fn at(mut self, commit: u64) -> Result<Self> {
+    pub(crate) fn at(mut self, commit: u64) -> Result<Self> {
         self.check_readable(commit)?;
         self.past = (commit < self.head().commit).then_some(commit);
         Ok(self)
@@ -162,6 +162,6 @@ impl<'a> Reader<'a> {
 }
 
 pub(super) fn expired(commit: u64, horizon: u64) -> Error {
-    let message = format!("commit {commit} has been pruned; unbroken history starts at commit {horizon}");
+    let message = format!("commit {commit} has been pruned; the oldest one left, labels aside, is {horizon}");
     Error::new(ErrorKind::Expired, message).about(ObjectKind::Commit)
 }

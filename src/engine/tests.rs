@@ -37,7 +37,7 @@ impl Disk {
     fn open(&self) -> Arc<Engine> {
         self.fuse.store(i64::MAX, Ordering::SeqCst);
         let kv = Kv::on_disk(self.clone(), &SETTINGS).unwrap();
-        Engine::on(kv, None, SETTINGS, Arc::new(|| 0)).unwrap()
+        Arc::new(Engine::on(kv, None, SETTINGS, Arc::new(|| 0)).unwrap())
     }
 
     fn burn(&self) -> Result<(), BackendError> {
@@ -127,12 +127,11 @@ fn every_readable_commit_equals_the_model() {
                 if abandon { Err(Error::invalid("abandoned")) } else { Ok(keys) }
             });
             if let Ok(keys) = written {
-                let record = engine.reader().unwrap().commit_record(states.len() as u64).unwrap();
-                let covered = |key: &Vec<u8>| {
-                    record.changes.iter().any(|range| {
-                        (&range.first..=range.last.as_ref().unwrap_or(&range.first)).contains(&key)
-                    })
-                };
+                let mut ranges = Vec::new();
+                let add = |first: &[u8], last: &[u8]| ranges.push(first.to_vec()..=last.to_vec());
+                let reader = engine.reader().unwrap();
+                reader.commit_record(states.len() as u64, |record| record.each_range(add)).unwrap();
+                let covered = |key: &Vec<u8>| ranges.iter().any(|range| range.contains(key));
                 assert!(keys.iter().all(covered));
                 states.push(state);
             }

@@ -7,7 +7,7 @@ use super::Engine;
 use super::chunks;
 use super::journal::{Head, Snapshot};
 use super::kv;
-use super::log::{self, KeyRange};
+use super::log;
 use super::reader::{Reader, Row};
 use super::run::{Run, Stack};
 use super::space;
@@ -56,7 +56,6 @@ pub(crate) struct Savepoint {
     own: Stack,
     head: Head,
     is_commit: bool,
-    subjects: usize,
     spills: usize,
 }
 
@@ -69,11 +68,12 @@ pub(crate) struct Txn {
     /// The counters as this transaction will leave them, but for `commit` and `time`.
     pub(super) head: Head,
     time: i64,
-    /// Whether it changed a versioned row, and so takes a commit number.
     is_commit: bool,
     is_broken: bool,
-    changes: Vec<KeyRange>,
-    subjects: Vec<u64>,
+    changes: Run,
+    /// The ids that the commit can be found by.
+    pub(crate) subjects: BTreeSet<u64>,
+    pub(crate) summary: Vec<u8>,
     pub(crate) author: Option<String>,
     pub(crate) message: Option<String>,
 }
@@ -99,8 +99,9 @@ impl Txn {
             spills: 0,
             is_commit: false,
             is_broken: false,
-            changes: Vec::new(),
-            subjects: Vec::new(),
+            changes: Run::default(),
+            subjects: BTreeSet::new(),
+            summary: Vec::new(),
             author: None,
             message: None,
         }
@@ -130,11 +131,9 @@ impl Txn {
         self.head.last_id
     }
 
-    /// Files the commit under an object's id.
-    pub(crate) fn touch(&mut self, subject: u64) {
-        if !self.subjects.iter().rev().take(2).any(|recent| *recent == subject) {
-            self.subjects.push(subject);
-        }
+    /// Whether it has changed a versioned row, and so takes a commit number.
+    pub(crate) fn is_commit(&self) -> bool {
+        self.is_commit
     }
 
     pub(crate) fn batch(&self) -> Batch {
@@ -194,18 +193,12 @@ impl Txn {
 
     fn take_rows(&mut self) -> Arc<Run> {
         let rows = std::mem::take(&mut self.own).flattened();
-        self.changes.extend(log::changed_ranges(&rows));
+        log::add_changed_ranges(&rows, &mut self.changes);
         rows
     }
 
     pub(crate) fn savepoint(&self) -> Savepoint {
-        Savepoint {
-            own: self.own.clone(),
-            head: self.head,
-            is_commit: self.is_commit,
-            subjects: self.subjects.len(),
-            spills: self.spills,
-        }
+        Savepoint { own: self.own.clone(), head: self.head, is_commit: self.is_commit, spills: self.spills }
     }
 
     /// Undoes the writes since `savepoint`. Spilled ones cannot be undone, so then the commit fails.
@@ -217,7 +210,6 @@ impl Txn {
         self.own = savepoint.own;
         self.head = savepoint.head;
         self.is_commit = savepoint.is_commit;
-        self.subjects.truncate(savepoint.subjects);
     }
 
     /// Adds the commit's record, and returns the rows that are still buffered.
@@ -230,14 +222,16 @@ impl Txn {
         stack.push(self.take_rows());
         if self.is_commit {
             (self.head.commit, self.head.time) = (self.commit(), self.time);
+            let mut changes = Vec::new();
+            self.changes.serialize(0..self.changes.len(), &mut changes);
             let record = log::CommitRecord {
                 time: self.time,
-                author: self.author.take(),
-                message: self.message.take(),
-                changes: std::mem::take(&mut self.changes),
+                author: self.author.as_deref(),
+                message: self.message.as_deref(),
+                summary: &self.summary,
+                changes: &changes,
             };
-            let subjects: BTreeSet<u64> = self.subjects.drain(..).collect();
-            stack.push(Arc::new(log::rows_of(self.head.commit, &record, &subjects)?));
+            stack.push(Arc::new(log::rows_of(self.head.commit, &record, &self.subjects)));
         }
         Ok(stack.flattened())
     }

@@ -172,13 +172,19 @@ impl Glue {
         self.store.catalog().view().map(Baseline)
     }
 
-    /// Returns every catalog to `baseline`, as a new commit. History keeps what happened between.
+    /// Returns each catalog to `baseline`, version ids too, as a new commit. History keeps what happened between.
     pub fn reset(&self, baseline: &Baseline) -> Result<()> {
-        let reverted = baseline.0.catalog().write(|tx| {
-            tx.set_message(format!("reset to commit {}", baseline.0.commit()));
-            tx.revert_store(&baseline.0)
-        });
-        reverted.map(|_| self.transitions.lock().clear())
+        let commit = baseline.0.commit();
+        let then = self.store.catalogs_in(&baseline.0.reader()?)?;
+        for catalog in self.store.catalogs()?.into_iter().chain(then) {
+            let past = catalog.view_at(commit)?;
+            catalog.write(|tx| {
+                tx.set_message(format!("reset to commit {commit}"));
+                tx.rewind_catalog(&past)
+            })?;
+        }
+        self.transitions.lock().clear();
+        Ok(())
     }
 }
 

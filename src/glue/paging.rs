@@ -28,10 +28,9 @@ pub(super) struct Page<'c> {
 
 /// Ties a token to its listing and, through the commit's time, to its store. It is no secret.
 fn seal(call: &Call<'_>, view: &View, content: &[u8]) -> Outcome<[u8; SEAL_LEN]> {
-    let time = (view.commit() > 0)
-        .then(|| call.catalog.store().commit_info(view.commit()))
-        .transpose()?
-        .map(|info| info.time);
+    let time =
+        (view.commit() > 0).then(|| view.reader()?.commit_record(view.commit(), |record| Ok(record.time)));
+    let time = time.transpose()?;
     let (request, mut scope) = (&call.request, content.to_vec());
     let names = (folded(&request.database_name), folded(&request.table_name));
     let narrowing = (

@@ -19,6 +19,8 @@ pub enum DumpFormat {
     Json,
     /// One `{"Database": ...}`, `{"Table": ...}`, `{"Partition": ...}` or `{"TableVersion": ...}` a line.
     Ndjson,
+    /// A [`Snapshot`](super::Snapshot), which always has every table version.
+    Snapshot,
 }
 
 /// What [`dump`] writes.
@@ -64,7 +66,7 @@ struct Lists<W> {
     items: u64,
 }
 
-fn write_failed(cause: io::Error) -> Error {
+pub(super) fn write_failed(cause: io::Error) -> Error {
     Error::io("write the dump", cause)
 }
 
@@ -117,7 +119,7 @@ impl<W: Write> Lists<W> {
     }
 }
 
-fn each_database(
+pub(super) fn each_database(
     view: &View,
     only: Option<&str>,
     mut visit: impl FnMut(Database) -> Result<()>,
@@ -167,6 +169,9 @@ fn dump_attachments(view: &View, only: Option<&str>, lists: &mut Lists<impl Writ
 /// The same content gives the same bytes, and an import reads them back.
 pub fn dump(view: &View, options: &DumpOptions, out: impl Write) -> Result<Counts> {
     let (only, mut counts) = (options.database.as_deref(), Counts::default());
+    if options.format == DumpFormat::Snapshot {
+        return super::snapshot::write(view, only, out);
+    }
     let (buffer, objects, names, is_open, items) = Default::default();
     let mut lists = Lists { out, format: options.format, buffer, objects, names, is_open, items };
 

@@ -16,6 +16,7 @@
 mod database;
 mod descriptor;
 mod function;
+pub(crate) mod hive_type;
 pub(crate) mod name;
 mod parameters;
 mod partition;

@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import boto3
@@ -30,6 +31,14 @@ def test_boto3_pages_and_raises_typed_errors(events):
         events.create_table(DatabaseName="lake", TableInput=EVENTS)
     assert boto3.Session().client("sts").get_caller_identity()["Account"] == "123456789012"
     assert boto3.Session().client("glue", region_name="eu-west-1").get_databases()["DatabaseList"] == []
+
+
+def test_boto3_reads_the_past(events):
+    time.sleep(1)  # Some versions of botocore send whole seconds.
+    before = datetime.datetime.now(datetime.UTC)
+    events.delete_table(DatabaseName="lake", Name="events")
+    assert events.get_table(DatabaseName="lake", Name="events", QueryAsOfTime=before)["Table"]["Name"] == "events"
+    assert len(events.get_partitions(**TABLE, Expression="hour < 6", QueryAsOfTime=before)["Partitions"]) == 6
 
 
 def test_boto3_gets_back_blobs_and_times(events):

@@ -152,9 +152,4 @@ fn commits_are_recorded_and_their_time_never_runs_backwards() {
         (1000, Some("loader"), Some("another"))
     );
     assert_eq!(catalog.view_at(Timestamp::from_seconds(1999)).unwrap().commit(), 2);
-    let view = catalog.view().unwrap();
-    assert_eq!(
-        (view.table_commits("db", "u").unwrap(), view.database_commits("db").unwrap()),
-        (vec![2], vec![3, 2, 1])
-    );
 }

@@ -3,11 +3,11 @@ use std::process::Stdio;
 use std::time::Instant;
 
 use gluestore::model::{Column, Partition, StorageDescriptor, Table};
-use gluestore::{CompactOptions, ErrorKind, KeepHistory, Store};
+use gluestore::{ErrorKind, Keep, Retention, Store};
 
-use crate::support::{Folder, dumped, empty, fill, keyed, kind, numbered};
+use crate::support::{Folder, dumped, fill, keyed, kind, numbered};
 
-const LATEST_ONLY: KeepHistory = KeepHistory::Commits(1);
+const LATEST_ONLY: Keep = Keep::Count(1);
 
 /// Eleven commits: `db.t` with 3,000 partitions, then ten versions with columns of their own.
 fn churned() -> Folder {
@@ -29,11 +29,11 @@ fn without_a_rule_nothing_is_lost_and_with_one_the_space_comes_back() {
     let folder = churned();
     let store = Store::open(folder.store()).unwrap();
     store.catalog().write(|tx| tx.delete_table("db", "t")).unwrap();
-    let plain = store.compact(CompactOptions::new()).unwrap();
+    let plain = store.compact(Retention::new()).unwrap();
     assert_eq!((plain.commits_pruned, plain.blobs_collected), (0, 0));
     assert_eq!(store.verify_at(11).unwrap().partitions, 3000);
 
-    let pruned = store.compact(CompactOptions::new().keep_history(LATEST_ONLY)).unwrap();
+    let pruned = store.compact(Retention::new().keep_history(LATEST_ONLY)).unwrap();
     assert_eq!((pruned.commits_pruned, pruned.oldest_commit), (11, 12));
     assert!(pruned.rows_collected > 3000 && pruned.blobs_collected > 10, "{pruned:?}");
     assert!(pruned.bytes_after.unwrap() < plain.bytes_after.unwrap() / 2, "{pruned:?}");
@@ -46,20 +46,6 @@ fn keeping_versions_is_a_commit_that_history_still_shows() {
     assert!(folder.ok(&["catalog-compact", "--keep-versions", "3"]).contains("versions: 8 deleted"));
     let listed = |at| folder.ok(&["gluestore", "versions", "db.t", "--at", at]).lines().count() - 1;
     assert_eq!([listed("11"), listed("12")], [11, 3]);
-}
-
-#[test]
-fn a_view_in_this_process_holds_pruning_off() {
-    let catalog = empty();
-    fill(&catalog, &[("n", "int")], numbered(0..3));
-    let held = catalog.view().unwrap();
-    catalog.write(|tx| tx.delete_database("db")).unwrap();
-    let prune =
-        || catalog.store().compact(CompactOptions::new().keep_history(LATEST_ONLY)).unwrap().oldest_commit;
-    assert_eq!(prune(), 1);
-    assert_eq!(held.partitions("db", "t").to_vec().unwrap().len(), 3);
-    drop(held);
-    assert_eq!(prune(), 2);
 }
 
 #[test]

@@ -2,16 +2,22 @@
 
 mod catalog;
 mod compaction;
+mod diff;
 mod docs;
 mod dump;
 mod files;
 mod filters;
+mod fingerprints;
 mod import_faults;
 mod import_forms;
 mod import_rules;
+mod log;
 mod model_check;
 mod programs;
 mod protocol;
+mod restore;
+mod retention;
 mod serving;
+mod snapshots;
 mod support;
 mod transactions;

@@ -8,7 +8,9 @@ use serde_json::Value;
 
 use crate::support::{Folder, LAKE, fill, numbered};
 
-const READERS: [&[&str]; 8] = [
+const READERS: [&[&str]; 10] = [
+    &["gluestore", "log"],
+    &["gluestore", "fingerprint"],
     &["gluestore", "ls"],
     &["gluestore", "ls", "lake"],
     &["gluestore", "show", "lake.events"],
@@ -47,7 +49,14 @@ fn every_reader_takes_at_and_json_and_changes_nothing() {
 #[test]
 fn only_a_real_import_of_good_input_creates_a_store() {
     let folder = Folder::new();
-    for command in READERS.into_iter().chain([&["catalog-compact"][..]]) {
+    for command in READERS.into_iter().chain([
+        &["catalog-compact"][..],
+        &["gluestore", "diff", "0"],
+        &["gluestore", "label", "x"],
+        &["gluestore", "restore", "--to", "0"],
+        &["gluestore", "rename", "a", "b"],
+        &["gluestore", "retention", "--clear"],
+    ]) {
         assert_eq!(folder.run(command).status, 3, "{command:?}");
     }
     assert!(folder.ok(&["gluestore", "import", LAKE, "--dry-run"]).contains("5 created"));
@@ -87,6 +96,17 @@ fn bad_usage_exits_with_2_and_prints_no_data() {
         &["gluestore", "ls", "--at", "9"],
         &["gluestore", "ls", "--account", "me"],
         &["gluestore", "partitions", "lake.events", "--count", "--where", "dt >"],
+        &["gluestore", "log", "lake.nope"],
+        &["gluestore", "log", "--follow", "--after", "9"],
+        &["gluestore", "label", "7th"],
+        &["gluestore", "diff", "nope"],
+        &["gluestore", "diff", "0", "--table", "lake.nope", "--json"],
+        &["gluestore", "diff", "lake.events@0", "1"],
+        &["gluestore", "restore", "lake.nope", "--to", "0"],
+        &["gluestore", "rename", "lake.events", "lake.orders"],
+        &["gluestore", "rename", "lake", "raw.events"],
+        &["gluestore", "retention", "--keep-history", "0"],
+        &["catalog-dump", "--database", "nope", "--format", "snapshot"],
         &["catalog-dump", "--database", "nope"],
         &["catalog-dump", "-o", "catalog.gluestore"],
         &["catalog-compact", "--keep-versions", "0"],

@@ -2,10 +2,10 @@
 
 use gluestore::glue::{Caller, Glue};
 use gluestore::interchange::{DumpFormat, DumpOptions, ImportOptions, dump};
-use gluestore::{CompactOptions, KeepHistory, Store};
+use gluestore::{Keep, Retention, Store};
 use serde_json::{Value, json};
 
-use crate::support::{Folder, dumped, empty, import_with};
+use crate::support::{Folder, NOW, dumped, empty, import_with, ticking};
 
 struct Client(Glue);
 
@@ -305,7 +305,7 @@ fn a_listing_reads_one_commit_across_changes_and_a_restart() {
     let refusal = |client: &Client, request: &Value| client.error("GetPartitions", request.clone());
     assert!(refusal(&client, &json!({"NextToken": request["NextToken"]})).ends_with("Invalid token value"));
     assert!(refusal(&Client::new(), &request).ends_with("Invalid token value"));
-    client.0.store().compact(CompactOptions::new().keep_history(KeepHistory::Commits(1))).unwrap();
+    client.0.store().compact(Retention::new().keep_history(Keep::Count(1))).unwrap();
     assert!(refusal(&client, &request).contains("The token has expired"));
 }
 
@@ -476,7 +476,7 @@ fn everything_is_dumped_imported_reset_and_collected() {
         "UpdateColumnStatisticsForPartition",
         json!({"PartitionValues": ["1", "eu"], "ColumnStatisticsList": [statistics("c")]}),
     );
-    for format in [DumpFormat::Json, DumpFormat::Ndjson] {
+    for format in [DumpFormat::Json, DumpFormat::Ndjson, DumpFormat::Snapshot] {
         let (mut bytes, copy) = (Vec::new(), empty());
         dump(&catalog.view().unwrap(), &DumpOptions::new().format(format), &mut bytes).unwrap();
         let report = import_with(&copy, ImportOptions::new(), &bytes).unwrap();
@@ -490,8 +490,7 @@ fn everything_is_dumped_imported_reset_and_collected() {
         assert_eq!(copy.view().unwrap().commit(), 1);
     }
     client.ok("DeleteDatabase", json!({"Name": "db"}));
-    let prune =
-        || client.0.store().compact(CompactOptions::new().keep_history(KeepHistory::Commits(1))).unwrap();
+    let prune = || client.0.store().compact(Retention::new().keep_history(Keep::Count(1))).unwrap();
     prune();
     client.0.reset(&baseline).unwrap();
     assert_eq!(dumped(&catalog), before);
@@ -538,4 +537,30 @@ fn the_docs_list_exactly_the_dispatchers_operations() {
     let page = include_str!("../../docs/operations.md");
     let listed: Vec<&str> = page.split("\n## ").nth(1).unwrap().split('`').skip(1).step_by(2).collect();
     assert_eq!(listed, Glue::operations().collect::<Vec<_>>());
+}
+
+#[test]
+fn query_as_of_time_reads_the_past_until_it_is_pruned() {
+    let (catalog, tick) = ticking();
+    let client = Client::on(catalog.store().clone(), false);
+    tick(60);
+    client.ok("DeleteDatabase", json!({"Name": "db"}));
+    let then = NOW as f64 + 59.5;
+    let requests = [
+        ("GetTable", json!({"Name": "t", "QueryAsOfTime": then}), "/Table/Name", "t"),
+        ("GetTables", json!({"QueryAsOfTime": then}), "/TableList/0/Name", "t"),
+        (
+            "GetPartitions",
+            json!({"QueryAsOfTime": then, "Expression": "n > 10"}),
+            "/Partitions/0/Values/0",
+            "11",
+        ),
+    ];
+    for (operation, request, pointer, expected) in &requests {
+        assert_eq!(client.ok(operation, request.clone()).pointer(pointer).unwrap(), expected);
+    }
+    catalog.store().compact(Retention::new().keep_history(Keep::Count(1))).unwrap();
+    for (operation, request, ..) in requests {
+        assert!(client.error(operation, request).ends_with("the oldest one left, labels aside, is 4"));
+    }
 }

@@ -1,8 +1,13 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 
 use gluestore::interchange::{DumpOptions, Import, ImportOptions, ImportReport, dump};
-use gluestore::model::{Column, Database, Partition, StorageDescriptor, Table, Timestamp};
+use gluestore::model::{
+    Column, ColumnStatistics, Database, LongStatistics, Partition, StatisticsData, StorageDescriptor, Table,
+    Timestamp,
+};
 use gluestore::{Catalog, ErrorKind, Partitions, Result, Store};
 
 pub const LAKE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/lake.json");
@@ -11,6 +16,25 @@ pub const NOW: i64 = 1_800_000_000;
 /// An empty catalog whose clock stands still.
 pub fn empty() -> Catalog {
     Store::options().clock(|| Timestamp::from_seconds(NOW)).in_memory().unwrap().catalog()
+}
+
+/// An empty catalog that prunes only when asked, and a way to move its clock on by some seconds.
+pub fn ticking() -> (Catalog, impl Fn(i64)) {
+    let now = Arc::new(AtomicI64::new(NOW));
+    let clock = Arc::clone(&now);
+    let options = Store::options().retention_interval(None);
+    let store = options.clock(move || Timestamp::from_seconds(clock.load(Ordering::Relaxed))).in_memory();
+    (store.unwrap().catalog(), move |seconds| _ = now.fetch_add(seconds, Ordering::Relaxed))
+}
+
+pub fn statistics(column: &str, nulls: i64) -> ColumnStatistics {
+    let data = StatisticsData::default().kind("LONG").long(LongStatistics::default().number_of_nulls(nulls));
+    ColumnStatistics::default().column_name(column).column_type("bigint").statistics_data(data)
+}
+
+/// A size for a test: small, unless the variable asks for a long run.
+pub fn amount(variable: &str, quick: u64) -> u64 {
+    std::env::var(variable).map_or(quick, |count| count.parse().unwrap())
 }
 
 pub fn keyed(name: &str, keys: &[(&str, &str)]) -> Table {

@@ -16,6 +16,7 @@ use indicatif::{ProgressBar, ProgressFinish};
 pub const DEFAULT_STORE: &str = "catalog.gluestore";
 pub const STORE_VARIABLE: &str = "GLUESTORE_STORE";
 
+const DIFFERENCES: u8 = 1;
 const BAD_INPUT: u8 = 2;
 const STORE_OR_IO: u8 = 3;
 
@@ -24,6 +25,8 @@ pub enum Failure {
     Library(Error),
     Usage(String),
     Output(io::Error),
+    /// It worked, and has said what it found.
+    Differences,
 }
 
 pub type Outcome<T = ()> = Result<T, Failure>;
@@ -59,6 +62,7 @@ pub fn finish(outcome: Outcome) -> ExitCode {
     let is_closed_pipe = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
     let (status, message) = match outcome {
         Ok(()) => return ExitCode::SUCCESS,
+        Err(Failure::Differences) => return ExitCode::from(DIFFERENCES),
         Err(Failure::Output(error)) if is_closed_pipe(&error) => return ExitCode::SUCCESS,
         Err(Failure::Library(error)) if error.io_error().is_some_and(is_closed_pipe) => {
             return ExitCode::SUCCESS;
@@ -96,6 +100,11 @@ pub fn open_read_only(path: &Path) -> Outcome<Store> {
     Ok(Store::options().read_only(true).open(path)?)
 }
 
+/// Opens a store that exists, for a program that will be gone before retention could help.
+pub fn open_to_change(path: &Path) -> Outcome<Store> {
+    Ok(Store::options().create(false).retention_interval(None).open(path)?)
+}
+
 pub fn view_at(catalog: &Catalog, at: Option<&Revision>) -> Outcome<View> {
     Ok(at.map_or_else(|| catalog.view(), |revision| catalog.view_at(revision.clone()))?)
 }
@@ -114,5 +123,12 @@ pub struct Address {
 impl Address {
     pub fn catalog_in(&self, store: &Store) -> Outcome<Catalog> {
         Ok(store.catalog_for(&self.account, &self.region)?)
+    }
+
+    /// The catalog, writing in the name of whoever runs the program.
+    pub fn as_user_in(&self, store: &Store) -> Outcome<Catalog> {
+        let (catalog, user) =
+            (self.catalog_in(store)?, std::env::var("USER").or_else(|_| std::env::var("USERNAME")));
+        Ok(user.map(|user| catalog.with_author(user)).unwrap_or(catalog))
     }
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use gluestore::interchange::{self, Changes, ImportOptions, ImportReport};
-use gluestore::{Catalog, Committed, CompactOptions, Store};
+use gluestore::{Catalog, Committed, Retention, Store};
 
 use crate::common::text::printable;
 use crate::common::{self, DEFAULT_STORE, Outcome};
@@ -11,7 +11,7 @@ use crate::{Target, output};
 
 #[derive(clap::Args)]
 pub struct Import {
-    /// JSON from `aws glue` or an SDK, plain, gzip or zstd; a folder of such files; - for standard input
+    /// JSON from `aws glue` or an SDK, plain, gzip or zstd; a snapshot; a folder of such files; - for standard input
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     /// The database of the objects that name none
@@ -90,10 +90,7 @@ impl Import {
         target: &Target,
     ) -> Outcome<(Catalog, Committed<ImportReport>)> {
         let apply = |store: Store| -> Outcome<_> {
-            let mut catalog = target.address.catalog_in(&store)?;
-            if let Ok(user) = std::env::var("USER").or_else(|_| std::env::var("USERNAME")) {
-                catalog = catalog.with_author(user);
-            }
+            let catalog = target.address.as_user_in(&store)?;
             import.apply(&catalog).map(|committed| (catalog, committed)).map_err(Into::into)
         };
         let existing = target.store.metadata().ok();
@@ -106,12 +103,12 @@ impl Import {
         if existing.is_none() {
             // A new store is built aside, so that a refused import leaves no file behind.
             let (catalog, committed) = apply(Store::in_memory()?.scratch_copy()?)?;
-            match catalog.store().compact_into(&target.store, CompactOptions::new()) {
+            match catalog.store().compact_into(&target.store, Retention::new()) {
                 Err(_) if target.store.exists() => {}
                 written => return Ok(written.map(|_| (catalog, committed))?),
             }
         }
-        apply(Store::open(&target.store)?)
+        apply(Store::options().retention_interval(None).open(&target.store)?)
     }
 
     pub fn run(&self, target: &Target) -> Outcome {

@@ -1,15 +1,23 @@
-//! `gluestore`: import a catalog and look at it.
+//! `gluestore`: import a catalog, look at it and its history, and serve it.
 
+mod changes;
 #[path = "../common/mod.rs"]
 mod common;
+mod diff;
+mod fingerprint;
 mod health;
 mod import;
+mod label;
 mod list;
+mod log;
+mod names;
 mod output;
 mod partitions;
 mod reading;
+mod retention;
 mod serve;
 mod show;
+mod undo;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -53,6 +61,20 @@ enum Command {
     Partitions(partitions::Partitions),
     /// Find tables in every database
     Search(list::Search),
+    /// Show who changed what and when, newest first
+    Log(log::Log),
+    /// Name a commit, which keeps it from being pruned, or list the labels
+    Label(label::Label),
+    /// Compare two commits, stores, snapshots, exports or table versions
+    Diff(diff::Diff),
+    /// Print a hash that is the same wherever the content is
+    Fingerprint(fingerprint::Fingerprint),
+    /// Bring a table, a database or the catalog back to an earlier state, as a new commit
+    Restore(undo::Restore),
+    /// Rename a table or a database, or swap two tables, keeping versions and partitions
+    Rename(undo::Rename),
+    /// Show or set how much history and how many table versions are kept
+    Retention(retention::Retention),
     /// Answer AWS Glue clients over HTTP
     Serve(serve::Serve),
     /// Count what the catalog holds, and show what takes the space
@@ -70,6 +92,13 @@ fn main() -> ExitCode {
         Command::Versions(command) => command.run(&target),
         Command::Partitions(command) => command.run(&target),
         Command::Search(command) => command.run(&target),
+        Command::Log(command) => command.run(&target),
+        Command::Label(command) => command.run(&target),
+        Command::Diff(command) => command.run(&target),
+        Command::Fingerprint(command) => command.run(&target),
+        Command::Restore(command) => command.run(&target),
+        Command::Rename(command) => command.run(&target),
+        Command::Retention(command) => command.run(&target),
         Command::Serve(command) => command.run(&target),
         Command::Stats(command) => command.run(&target),
         Command::Verify(command) => command.run(&target),

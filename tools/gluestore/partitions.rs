@@ -6,8 +6,9 @@ use serde_json::json;
 use crate::Target;
 use crate::common::text::{printable, printable_lines};
 use crate::common::{self, Failure, Outcome};
+use crate::names::find_table;
 use crate::output::{self, or_blank};
-use crate::reading::{Reading, find_table};
+use crate::reading::Reading;
 
 #[derive(clap::Args)]
 pub struct Partitions {

@@ -4,8 +4,9 @@ use gluestore::model::{Column, Table, VersionId};
 
 use crate::Target;
 use crate::common::Outcome;
+use crate::names::find_table;
 use crate::output::{self, or_blank};
-use crate::reading::{Reading, find_table};
+use crate::reading::Reading;
 
 #[derive(clap::Args)]
 pub struct Show {

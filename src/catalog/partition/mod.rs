@@ -1,5 +1,6 @@
 //! Partitions: getting one here, [listing](query) and [changing](write) them.
 
+mod compare;
 pub(super) mod index;
 mod query;
 pub(crate) mod row;

@@ -8,6 +8,8 @@ use super::row::{Birth, RowDecoder, RowEncoder, fingerprint_of};
 use super::walk::Walk;
 use super::{PartitionSet, listed};
 use crate::catalog::declared_index::{check_values, indexed_keys};
+use crate::catalog::document::Owner;
+use crate::catalog::event::{Action, Event};
 use crate::catalog::fingerprint::{Fingerprint, Tally};
 use crate::catalog::{Outcome, Transaction, keys, statistics};
 use crate::codec::{Decoder, prefix_end};
@@ -29,7 +31,6 @@ pub(super) enum IfTaken {
     Skip,
     Replace,
     /// Replace it unless its content is the same.
-    #[cfg(feature = "import")]
     Merge,
 }
 
@@ -46,7 +47,8 @@ pub(super) struct SetWriter<'t> {
     tx: &'t mut Transaction,
     pub(super) set: PartitionSet,
     tally: Tally,
-    has_written: bool,
+    /// How many partitions it has added, updated and deleted.
+    written: [u64; 3],
     encoder: RowEncoder,
     decoder: RowDecoder,
 }
@@ -67,13 +69,17 @@ impl Transaction {
                 tx,
                 set,
                 tally: before,
-                has_written: false,
+                written: [0; 3],
                 encoder,
                 decoder: RowDecoder::default(),
             };
             let value = change(&mut writer)?;
-            let SetWriter { set: PartitionSet { table, .. }, tally, has_written, .. } = writer;
-            if has_written {
+            let SetWriter { set: PartitionSet { table, .. }, tally, written, .. } = writer;
+            if written != [0; 3] {
+                let actions = [Action::PartitionsAdded, Action::PartitionsUpdated, Action::PartitionsDeleted];
+                for (action, count) in actions.into_iter().zip(written) {
+                    tx.record(Event::of_table(action, &table).times(count));
+                }
                 tally.store(tx.txn(), keys::PARTITION_TALLY, table.head.set)?;
                 tx.retally(&table, Some(table.member(&before)), Some(table.member(&tally)))?;
             }
@@ -226,7 +232,7 @@ impl SetWriter<'_> {
             row.extend_from_slice(&bytes[pending.body]);
             batch.write(key, old.as_ref(), Some(&row));
             self.tally.add(pending.fingerprint);
-            self.has_written = true;
+            self.written[usize::from(is_taken)] += 1;
             report(
                 &self.set,
                 pending.position,
@@ -247,7 +253,7 @@ impl SetWriter<'_> {
             let Some(old) = reader.get(key)? else { continue };
             self.tally.remove(stored_fingerprint(self.tx, &reader, &self.set, &mut self.decoder, key, &old)?);
             batch.write(key, Some(&old), None);
-            self.has_written = true;
+            self.written[2] += 1;
         }
         let has_statistics =
             reader.prefix(&keys::owned(keys::STATISTICS, self.set.table.head.id))?.row().is_some();
@@ -256,7 +262,8 @@ impl SetWriter<'_> {
         for key in keys.iter().filter(|_| has_statistics) {
             let values = self.set.values_in(key)?;
             if !values.is_empty() {
-                self.tx.delete_documents(&statistics::prefix(&self.set.table, &values), &[])?;
+                let prefix = statistics::prefix(&self.set.table, &values);
+                self.tx.delete_documents(&prefix, Owner::Table(&mut self.set.table))?;
             }
         }
         Ok(before.wrapping_sub(self.tally.count))

@@ -207,7 +207,6 @@ impl Transaction {
     ///
     /// With `has_past`, the table may have had other keys there, so a partition that was read from
     /// that catalog may have any number of values.
-    #[cfg(feature = "import")]
     pub(crate) fn merge_partitions(
         &mut self,
         (database, table): (&str, &str),

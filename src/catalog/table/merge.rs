@@ -2,6 +2,7 @@
 
 use super::find_table;
 use super::record::{decode_version, encode_version, fingerprint_of, prepare};
+use crate::catalog::event::{Action, Event};
 use crate::catalog::{Outcome, Transaction, keys};
 use crate::error::Result;
 use crate::model::{Table, VersionId};
@@ -53,7 +54,8 @@ impl Transaction {
         self.atomically(|tx| {
             let row = encode_version(tx, &table, None)?;
             tx.txn().write(&key, Some(&row))?;
-            tx.retally(&owner, None, None).map(|()| Some(Outcome::Created))
+            tx.record(Event::of_table(Action::VersionsAdded, &owner));
+            Ok(Some(Outcome::Created))
         })
     }
 }

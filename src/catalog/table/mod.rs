@@ -1,8 +1,8 @@
 //! Tables: reading them here, [changing](write) them, and their [versions].
 
-#[cfg(feature = "import")]
 mod merge;
 pub(super) mod record;
+mod rename;
 mod versions;
 mod write;
 
@@ -37,9 +37,12 @@ pub(super) struct TableRef {
 }
 
 impl TableRef {
-    /// What a commit that changes it is filed under.
-    pub(super) fn subjects(&self) -> [u64; 2] {
-        [self.database.id, self.head.id]
+    pub(super) fn new(database: DatabaseRef, name: Text, head: TableHead) -> Self {
+        Self { database, name, head, row: None }
+    }
+
+    pub(super) fn key(&self) -> Vec<u8> {
+        keys::table(self.database.id, &self.name)
     }
 
     pub(super) fn partition_tally(&self, reader: &Reader<'_>) -> Result<Tally> {
@@ -57,7 +60,11 @@ fn key_types(table: &Table) -> Vec<KeyType> {
     table.keys().iter().map(KeyType::of).collect()
 }
 
-fn find_table(reader: &Reader<'_>, database: &DatabaseRef, folded_name: &str) -> Result<Option<TableRef>> {
+pub(super) fn find_table(
+    reader: &Reader<'_>,
+    database: &DatabaseRef,
+    folded_name: &str,
+) -> Result<Option<TableRef>> {
     let Some(row) = reader.get(&keys::table(database.id, folded_name))? else { return Ok(None) };
     let head = TableHead::decode(row.value())?;
     Ok(Some(TableRef { database: database.clone(), name: folded_name.into(), head, row: Some(row) }))

@@ -10,7 +10,7 @@ use rkyv::string::ArchivedString;
 use crate::catalog::content::{
     canonical_json, columns_digest, fill_defaults, format_digest, put_parameters, storable_json, stored_json,
 };
-use crate::catalog::fingerprint::{Fingerprint, describe_columns, describe_descriptor};
+use crate::catalog::fingerprint::{Fingerprint, Tally, describe_columns, describe_descriptor};
 use crate::catalog::{Caches, Transaction};
 use crate::codec::{Decoder, Record, put_optional, put_varint, zigzag};
 use crate::engine::{BlobId, Reader, blob_id};
@@ -31,15 +31,20 @@ pub(in crate::catalog) struct TableHead {
     pub(in crate::catalog) set: u64,
     pub(in crate::catalog) version: VersionId,
     pub(in crate::catalog) fingerprint: Fingerprint,
+    /// Of its statistics and declared indexes. Left out of the row if there are none.
+    pub(in crate::catalog) documents: Tally,
 }
 
 impl TableHead {
     const LAYOUT: u8 = 1;
 
-    pub(super) fn encode(&self) -> Vec<u8> {
+    pub(in crate::catalog) fn encode(&self) -> Vec<u8> {
         let mut out = vec![Self::LAYOUT];
         [self.id, self.set, self.version.0].into_iter().for_each(|number| put_varint(&mut out, number));
         out.extend_from_slice(&self.fingerprint.0);
+        if self.documents.count > 0 {
+            self.documents.put(&mut out);
+        }
         out
     }
 
@@ -51,6 +56,7 @@ impl TableHead {
             set: input.varint()?,
             version: VersionId(input.varint()?),
             fingerprint: Fingerprint(input.array()?),
+            documents: if input.0.is_empty() { Tally::default() } else { Tally::take(&mut input)? },
         })
     }
 }
@@ -159,7 +165,7 @@ fn entries(parameters: Option<&Parameters>) -> Option<Vec<Entry>> {
 }
 
 /// The blobs of `replaced`, the current version, need no interning: its row keeps them alive.
-pub(super) fn encode_version(
+pub(in crate::catalog) fn encode_version(
     tx: &mut Transaction,
     table: &Table,
     replaced: Option<&Table>,
@@ -262,5 +268,11 @@ pub(in crate::catalog) fn blobs_of_version(row: &[u8]) -> Result<Vec<BlobId>> {
             descriptor.map(|d| &d.format),
         ];
         Ok(ids.into_iter().flatten().copied().collect())
+    })
+}
+
+pub(in crate::catalog) fn update_time_of(row: &[u8]) -> Result<Option<Timestamp>> {
+    VersionRecord::decode(row, |record| {
+        Ok(record.times[1].as_ref().map(|time| Timestamp::from_micros(time.into())))
     })
 }

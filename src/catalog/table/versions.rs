@@ -2,9 +2,10 @@
 
 use super::TableRef;
 use super::record::decode_version;
+use crate::catalog::event::{Action, Event};
 use crate::catalog::{Listing, Transaction, View, keys};
 use crate::engine::{Reader, Row};
-use crate::error::{Error, ErrorKind, ObjectKind, Result};
+use crate::error::{Error, ObjectKind, Result};
 use crate::model::{Table, VersionId};
 
 fn version_row(reader: &Reader<'_>, table: &TableRef, version: VersionId) -> Result<Row> {
@@ -63,25 +64,7 @@ impl Transaction {
         }
         version_row(&self.reader()?, &table, version)?;
         self.txn().write(&keys::version(table.head.id, version), None)?;
-        self.retally(&table, None, None)
-    }
-
-    /// Deletes all but a table's newest `keep` versions, at least 1, and returns how many.
-    pub(in crate::catalog) fn trim_versions(&mut self, database: &str, name: &str, keep: u64) -> Result<u64> {
-        let table = match self.open_table(&self.reader()?, database, name) {
-            Err(deleted_meanwhile) if deleted_meanwhile.kind() == ErrorKind::NotFound => return Ok(0),
-            table => table?,
-        };
-        let mut versions = Vec::new();
-        self.reader()?.prefix(&keys::owned(keys::VERSION, table.head.id))?.try_for_each(|key, _| {
-            versions.push(keys::version_in(key)?);
-            Ok(())
-        })?;
-        let surplus = usize::try_from(keep).ok().and_then(|keep| versions.get(keep..)).unwrap_or_default();
-        for version in surplus {
-            self.txn().write(&keys::version(table.head.id, *version), None)?;
-            self.retally(&table, None, None)?;
-        }
-        Ok(surplus.len() as u64)
+        self.record(Event::of_table(Action::VersionsDeleted, &table));
+        Ok(())
     }
 }

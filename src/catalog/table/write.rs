@@ -4,6 +4,7 @@ use super::record::{TableHead, encode_version, fingerprint_of, prepare};
 use super::{TableRef, find_table, key_types};
 use crate::catalog::database::DatabaseRef;
 use crate::catalog::declared_index::check_new_keys;
+use crate::catalog::event::{Action, Event};
 use crate::catalog::fingerprint::{Fingerprint, Tally};
 use crate::catalog::{Transaction, keys};
 use crate::error::{Error, ErrorKind, ObjectKind, Quoted, Result};
@@ -39,9 +40,7 @@ impl Transaction {
     pub fn create_table(&mut self, database: &str, table: Table) -> Result<()> {
         let database = self.open_database(&self.reader()?, database)?;
         let table = prepare(table)?;
-        if let Some(existing) = find_table(&self.reader()?, &database, &table.name)? {
-            return Err(Error::exists(ObjectKind::Table, format!("the table {existing} already exists")));
-        }
+        self.check_free(&database, &table.name)?;
         let created_by = self.catalog.0.author.clone();
         self.insert_table(
             database,
@@ -88,11 +87,33 @@ impl Transaction {
     /// Deletes a table with its versions and partitions, in one small write.
     pub fn delete_table(&mut self, database: &str, name: &str) -> Result<()> {
         let table = self.open_table(&self.reader()?, database, name)?;
-        let partitions = table.partition_tally(&self.reader()?)?;
         self.atomically(|tx| {
-            tx.txn().write(&keys::table(table.database.id, &table.name), None)?;
-            tx.retally(&table, Some(table.member(&partitions)), None)
+            tx.record(Event::of_table(Action::Deleted, &table));
+            tx.unlink_table(&table)
         })
+    }
+
+    pub(super) fn check_free(&self, database: &DatabaseRef, name: &str) -> Result<()> {
+        find_table(&self.reader()?, database, name)?.map_or(Ok(()), |existing| {
+            Err(Error::exists(ObjectKind::Table, format!("the table {existing} already exists")))
+        })
+    }
+
+    /// Takes a table out of its database. Its children stay.
+    pub(super) fn unlink_table(&mut self, table: &TableRef) -> Result<()> {
+        let partitions = table.partition_tally(&self.reader()?)?;
+        self.txn().write(&table.key(), None)?;
+        self.retally(table, Some(table.member(&partitions)), None)
+    }
+
+    /// Updates the sum of a table's statistics and declared indexes.
+    pub(in crate::catalog) fn set_documents(&mut self, table: &mut TableRef, documents: Tally) -> Result<()> {
+        let partitions = table.partition_tally(&self.reader()?)?;
+        let before = table.member(&partitions);
+        table.head.documents = documents;
+        self.txn().write(&table.key(), Some(&table.head.encode()))?;
+        table.row = self.reader()?.get(&table.key())?;
+        self.retally(table, Some(before), Some(table.member(&partitions)))
     }
 
     /// Stores a prepared table under a free name. Times that it lacks are now.
@@ -106,9 +127,16 @@ impl Transaction {
         table.update_time.get_or_insert(created);
         self.atomically(|tx| {
             let (id, set) = (tx.txn().new_id(), tx.txn().new_id());
-            let head = TableHead { id, set, version, fingerprint: fingerprint_of(&table) };
-            let new = TableRef { database, name: table.name.clone(), head, row: None };
+            let head = TableHead {
+                id,
+                set,
+                version,
+                fingerprint: fingerprint_of(&table),
+                documents: Tally::default(),
+            };
+            let new = TableRef::new(database, table.name.clone(), head);
             tx.write_current(&new, &table, None)?;
+            tx.record(Event::of_table(Action::Created, &new));
             tx.retally(&new, None, Some(new.member(&Tally::default())))
         })
     }
@@ -137,6 +165,7 @@ impl Transaction {
             self.copy_partitions(old.head.set, new.head.set, &types)?;
         }
         self.write_current(&new, &table, Some(&before.definition))?;
+        self.record(Event::of_table(Action::Updated, &new));
         self.retally(&new, Some(old.member(&partitions)), Some(new.member(&partitions)))
     }
 
@@ -148,22 +177,24 @@ impl Transaction {
     ) -> Result<()> {
         let row = encode_version(self, definition, replaced)
             .map_err(|error| error.within(format!("table {}", Quoted(&table.name))))?;
-        let head_key = keys::table(table.database.id, &table.name);
+        let head_key = table.key();
         let mut batch = self.txn().batch();
         // Version ids only rise, so this key is new.
         batch.write(&keys::version(table.head.id, table.head.version), None, Some(&row));
         batch.write(&head_key, table.row.as_ref(), Some(&table.head.encode()));
+        if table.row.is_none() {
+            batch.write(&keys::owned(keys::PLACE, table.head.id), None, Some(&head_key));
+        }
         self.txn().apply(batch)
     }
 
-    /// Records that a table changed, and swaps its fingerprint in its database's tally.
+    /// Swaps a table's fingerprint in its database's tally.
     pub(in crate::catalog) fn retally(
         &mut self,
         table: &TableRef,
         old: Option<Fingerprint>,
         new: Option<Fingerprint>,
     ) -> Result<()> {
-        table.subjects().into_iter().for_each(|subject| self.txn().touch(subject));
         if old == new {
             return Ok(());
         }
@@ -176,10 +207,10 @@ impl Transaction {
 
 impl TableRef {
     pub(in crate::catalog) fn member(&self, partitions: &Tally) -> Fingerprint {
-        Fingerprint::of_member(&self.name, self.head.fingerprint, partitions)
+        Fingerprint::of_member(&self.name, self.head.fingerprint, &[*partitions, self.head.documents])
     }
 
-    pub(super) fn next_version(&self) -> Result<VersionId> {
+    pub(in crate::catalog) fn next_version(&self) -> Result<VersionId> {
         let next = self.head.version.0.checked_add(1).filter(|next| i64::try_from(*next).is_ok());
         next.map(VersionId)
             .ok_or_else(|| Error::invalid(format!("the table {self} has run out of version ids")))

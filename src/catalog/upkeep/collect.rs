@@ -9,7 +9,7 @@ use crate::catalog::partition::row::shape_id_in;
 use crate::catalog::partition::{Shape, index};
 use crate::catalog::table::record::{TableHead, blobs_of_version};
 use crate::catalog::{database, keys};
-use crate::engine::{BlobId, Engine, Maintenance, Reader};
+use crate::engine::{BlobId, Engine, Maintenance, Reader, Stop};
 use crate::error::Result;
 
 /// The owners that some readable commit names.
@@ -41,18 +41,18 @@ impl Reachable {
     }
 }
 
-pub(super) fn referenced_blobs(reader: &Reader<'_>) -> Result<HashSet<BlobId>> {
+pub(super) fn referenced_blobs(reader: &Reader<'_>, stop: &Stop) -> Result<HashSet<BlobId>> {
     let (mut blobs, mut last_shape) = (HashSet::new(), None);
     reader.each_ever(&[keys::VERSION], |_, row| {
         blobs.extend(blobs_of_version(row)?);
-        Ok(())
+        stop.check()
     })?;
     reader.each_ever(&[keys::PARTITION], |_, row| {
         let shape = shape_id_in(row)?;
         if last_shape.replace(shape) != Some(shape) && blobs.insert(shape) {
             blobs.extend(Shape::blobs(reader, &shape)?);
         }
-        Ok(())
+        stop.check()
     })?;
     Ok(blobs)
 }
@@ -67,5 +67,6 @@ pub(super) fn collect(engine: &Engine, maintenance: &mut Maintenance<'_>) -> Res
     rows += maintenance.sweep(&[keys::INDEX], |reader, entry, _| {
         Ok(reachable.owns(entry)? && reader.any_ever(&index::partitions_of(entry)?)?)
     })?;
-    Ok((rows, maintenance.collect_blobs(referenced_blobs)?))
+    let stop = maintenance.stop.clone();
+    Ok((rows, maintenance.collect_blobs(|reader| referenced_blobs(reader, &stop))?))
 }

@@ -1,66 +1,14 @@
-//! Pruning by a rule that the user gives, and reclaiming space.
+//! Giving space back to the file system.
 
 use std::fs::File;
 use std::path::Path;
-use std::str::FromStr;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use super::Retention;
 use super::collect::collect;
-use crate::catalog::{Revision, keys};
 use crate::engine::{Maintenance, scratch_beside, sync_directory_of};
-use crate::error::{Error, ErrorKind, Quoted, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::store::Store;
-
-/// How much history to keep. Labelled commits are kept besides.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum KeepHistory {
-    /// This many of the latest commits. The very latest is always kept.
-    Commits(u64),
-    /// Every state that the store has had within this time.
-    Age(Duration),
-}
-
-/// A number of commits such as `100`, or an age such as `30d`.
-impl FromStr for KeepHistory {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        match text.parse() {
-            Ok(Revision::Commit(count @ 1..)) => Ok(Self::Commits(count)),
-            Ok(Revision::Age(age)) => Ok(Self::Age(age)),
-            _ => Err(Error::invalid(format!(
-                "{} is not a number of commits from 1 up, or an age like 12h, 30d or 4w",
-                Quoted(text)
-            ))),
-        }
-    }
-}
-
-/// What compaction may discard. By default nothing: it only reclaims space.
-#[derive(Clone, Copy, Debug, Default)]
-#[must_use]
-pub struct CompactOptions {
-    keep_history: Option<KeepHistory>,
-    keep_versions: Option<u64>,
-}
-
-impl CompactOptions {
-    /// Loses nothing.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Prunes older commits, which can then no longer be read.
-    pub fn keep_history(self, keep: KeepHistory) -> Self {
-        Self { keep_history: Some(keep), ..self }
-    }
-
-    /// Deletes, as a commit, all but each table's newest `count` versions. The current one counts, and always stays.
-    pub fn keep_versions(self, count: u64) -> Self {
-        Self { keep_versions: Some(count.max(1)), ..self }
-    }
-}
 
 /// What a compaction did.
 #[derive(Clone, Debug, Default)]
@@ -91,23 +39,17 @@ pub struct CompactReport {
 }
 
 impl Store {
-    /// Prunes as `options` allow, removes what nothing can reach, packs the rest and shrinks the file.
+    /// Prunes as `rule` allows, removes what nothing can reach, packs the rest and shrinks the file.
     ///
     /// It works in short steps while other threads and processes use the store, and a crash at any
     /// point leaves the store whole. Only the last step makes this process's readers wait too.
-    pub fn compact(&self, options: CompactOptions) -> Result<CompactReport> {
+    /// The rule that the store [holds](Store::retention) plays no part unless it is passed.
+    pub fn compact(&self, rule: Retention) -> Result<CompactReport> {
         let engine = self.engine();
         let mut maintenance = Maintenance::new(engine);
         let mut report = CompactReport { bytes_before: self.file_bytes()?, ..CompactReport::default() };
         let oldest_before = engine.reader()?.head().horizon;
-        if let Some(count) = options.keep_versions {
-            let began = Instant::now();
-            report.versions_deleted = self.trim_versions(count)?;
-            maintenance.paused_since(began);
-        }
-        if let Some(keep) = options.keep_history {
-            maintenance.advance_horizon(self.oldest_to_keep(keep)?)?;
-        }
+        (report.versions_deleted, _) = self.give_up(rule, &mut maintenance)?;
         maintenance.erase_pruned()?;
         (report.rows_collected, report.blobs_collected) = collect(engine, &mut maintenance)?;
         maintenance.repack()?;
@@ -126,7 +68,7 @@ impl Store {
     }
 
     /// Writes a compacted copy to a new file, and leaves this store and its writers alone.
-    pub fn compact_into(&self, path: impl AsRef<Path>, options: CompactOptions) -> Result<CompactReport> {
+    pub fn compact_into(&self, path: impl AsRef<Path>, rule: Retention) -> Result<CompactReport> {
         let path = path.as_ref();
         let failed = |cause| Error::io(format_args!("write {}", path.display()), cause);
         if path.symlink_metadata().is_ok() {
@@ -136,7 +78,7 @@ impl Store {
             ));
         }
         let scratch = scratch_beside(path).map_err(failed)?;
-        let report = self.compact_copy(scratch.as_file(), options)?;
+        let report = self.compact_copy(scratch.as_file(), rule)?;
         scratch.as_file().sync_all().map_err(failed)?;
         scratch.persist_noclobber(path).map_err(|refused| failed(refused.error))?;
         sync_directory_of(path).map_err(failed)?;
@@ -144,14 +86,14 @@ impl Store {
     }
 
     /// Reports what [`Store::compact`] would do, by doing it to a temporary copy.
-    pub fn compact_dry_run(&self, options: CompactOptions) -> Result<CompactReport> {
-        self.compact_copy(&self.scratch_file()?, options)
+    pub fn compact_dry_run(&self, rule: Retention) -> Result<CompactReport> {
+        self.compact_copy(&self.scratch_file()?, rule)
     }
 
-    fn compact_copy(&self, file: &File, options: CompactOptions) -> Result<CompactReport> {
+    fn compact_copy(&self, file: &File, rule: Retention) -> Result<CompactReport> {
         let failed = |cause| Error::io("use a temporary file", cause);
         let bytes_before = self.file_bytes()?;
-        let report = self.copy_into(file.try_clone().map_err(failed)?)?.compact(options)?;
+        let report = self.copy_into(file.try_clone().map_err(failed)?)?.compact(rule)?;
         let bytes_after = Some(file.metadata().map_err(failed)?.len());
         Ok(CompactReport {
             bytes_before,
@@ -160,48 +102,5 @@ impl Store {
             total_pause: Duration::ZERO,
             ..report
         })
-    }
-
-    fn oldest_to_keep(&self, keep: KeepHistory) -> Result<u64> {
-        match keep {
-            KeepHistory::Commits(count) => {
-                Ok((self.engine().reader()?.head().commit + 1).saturating_sub(count))
-            }
-            KeepHistory::Age(age) => match self.resolve(Revision::Age(age)) {
-                Err(already_pruned) if already_pruned.kind() == ErrorKind::Expired => Ok(0),
-                commit => commit,
-            },
-        }
-    }
-
-    /// One commit for each catalog that has versions to lose.
-    fn trim_versions(&self, keep: u64) -> Result<u64> {
-        let mut deleted = 0;
-        for catalog in self.catalogs()? {
-            let view = catalog.view()?;
-            // Found before the write begins, so that writers wait only for the deletes.
-            let mut crowded = Vec::new();
-            for database in view.databases() {
-                let tables = view.list_tables(&database?.name, "", |reader, database, name, head| {
-                    let mut versions = reader.prefix(&keys::owned(keys::VERSION, head.id))?;
-                    for _ in 0..keep.min(head.version.0 + 1) {
-                        versions.advance()?;
-                    }
-                    Ok(versions.row().map(|_| (database.name.clone(), name)))
-                })?;
-                for table in tables {
-                    crowded.extend(table?);
-                }
-            }
-            let trimmed = catalog.write(|tx| {
-                tx.set_message(format!("keep {keep} versions of each table"));
-                crowded
-                    .iter()
-                    .map(|(database, table)| tx.trim_versions(database, table, keep))
-                    .sum::<Result<u64>>()
-            })?;
-            deleted += trimmed.into_value();
-        }
-        Ok(deleted)
     }
 }

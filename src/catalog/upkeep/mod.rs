@@ -1,9 +1,14 @@
-//! Looking after a store as a whole: measuring, verifying and compacting it.
+//! Looking after a store as a whole: measuring, verifying, pruning and compacting it.
 
 mod collect;
 mod compact;
+mod keeper;
+mod retention;
 mod stats;
+mod trim;
 mod verify;
 
-pub use self::compact::{CompactOptions, CompactReport, KeepHistory};
+pub use self::compact::CompactReport;
+pub(crate) use self::keeper::Keeper;
+pub use self::retention::{Keep, Retention};
 pub use self::stats::{Counts, StorageStats};

@@ -47,7 +47,7 @@ fn kind_of(space: u8) -> &'static str {
         keys::DATABASE | keys::DATABASE_TALLY | keys::TAGS => "databases",
         keys::FUNCTION => "functions",
         keys::STATISTICS => "column statistics",
-        keys::TABLE | keys::VERSION => "tables and versions",
+        keys::TABLE | keys::VERSION | keys::PLACE => "tables and versions",
         keys::PARTITION | keys::PARTITION_TALLY => "partitions",
         keys::INDEX | keys::DECLARED_INDEXES => "partition indexes",
         space::BLOB => "shared columns and formats",
@@ -79,7 +79,7 @@ impl Store {
         self.catalogs_in(&self.engine().reader()?)
     }
 
-    pub(super) fn catalogs_in(&self, reader: &Reader<'_>) -> Result<Vec<Catalog>> {
+    pub(crate) fn catalogs_in(&self, reader: &Reader<'_>) -> Result<Vec<Catalog>> {
         let mut catalogs = Vec::new();
         let mut scan = reader.prefix(&[keys::DATABASE])?;
         while let Some((key, _)) = scan.row() {

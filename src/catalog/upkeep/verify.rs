@@ -6,7 +6,8 @@ use crate::catalog::fingerprint::{Fingerprint, Tally};
 use crate::catalog::partition::index::Indexer;
 use crate::catalog::partition::row;
 use crate::catalog::table::record;
-use crate::catalog::{Revision, View, keys};
+use crate::catalog::{Revision, View, document, keys};
+use crate::engine::Stop;
 use crate::error::{Error, Quoted, Result};
 use crate::model::value::{KeyType, put_values};
 use crate::store::Store;
@@ -26,7 +27,7 @@ impl Store {
         let commit = self.engine().view_at(self.resolve(revision)?)?;
         let reader = self.engine().reader()?;
         reader.verify()?;
-        referenced_blobs(&reader)?.iter().try_for_each(|id| reader.blob(id, |_| Ok(())))?;
+        referenced_blobs(&reader, &Stop::default())?.iter().try_for_each(|id| reader.blob(id, |_| Ok(())))?;
         drop(reader);
 
         let mut counts = Counts::default();
@@ -48,7 +49,12 @@ impl View {
             tables.add(self.verify_table(name, &table?, counts)?);
         }
         let reader = self.reader()?;
-        if tables != Tally::load(&reader, keys::DATABASE_TALLY, self.open_database(&reader, name)?.id)? {
+        let id = self.open_database(&reader, name)?.id;
+        document::tally(&reader, document::OF_DATABASES, id)?;
+        if self.database_by_id(&reader, id)?.is_none_or(|found| found.name != name) {
+            return Err(Error::damaged(format!("the database {} cannot be found by its id", Quoted(name))));
+        }
+        if tables != Tally::load(&reader, keys::DATABASE_TALLY, id)? {
             return Err(Error::damaged(format!(
                 "the tables of {} do not match their fingerprint",
                 Quoted(name)
@@ -65,6 +71,12 @@ impl View {
         let (current, _) = self.read_current(&self.reader()?, &table.head)?;
         if record::fingerprint_of(&current) != table.head.fingerprint {
             return fault("the definition does not match its fingerprint");
+        }
+        if self.table_by_id(&self.reader()?, table.head.id)?.is_none_or(|found| found.key() != table.key()) {
+            return fault("it cannot be found by its id");
+        }
+        if document::tally(&self.reader()?, document::OF_TABLES, table.head.id)? != table.head.documents {
+            return fault("the statistics and declared indexes do not match their fingerprint");
         }
         for version in self.table_versions(database, name)? {
             counts.table_versions += 1;
@@ -125,6 +137,7 @@ mod tests {
             keys::PARTITION_TALLY,
             keys::PARTITION,
             keys::INDEX,
+            keys::PLACE,
             space::BLOB,
             space::LOG,
         ];

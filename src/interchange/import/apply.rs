@@ -6,7 +6,7 @@ use super::Import;
 use super::report::{ImportReport, Notes};
 use super::staging::{Found, Staged};
 use crate::catalog::{Outcome, Transaction};
-use crate::error::{Error, ErrorKind, Quoted, Result};
+use crate::error::{Error, IfPresent, Quoted, Result};
 use crate::model::name::folded;
 use crate::model::value::{HIVE_NULL, KeyType};
 use crate::model::{Database, Table, Text, VersionId};
@@ -37,13 +37,6 @@ pub(super) fn apply(import: &Import, tx: &mut Transaction) -> Result<ImportRepor
     Ok(ImportReport { notes: apply.notes.into_list(), ..apply.report })
 }
 
-fn if_present<T>(outcome: Result<T>) -> Result<Option<T>> {
-    match outcome {
-        Err(missing) if missing.kind() == ErrorKind::NotFound => Ok(None),
-        other => other.map(Some),
-    }
-}
-
 fn note_overrides<T>(notes: &mut Notes, what: &str, found: &Found<'_, T>) {
     for earlier in &found.overrides {
         notes.add(format!("{earlier}: not kept: the same {what} comes again at {}", found.origin));
@@ -66,11 +59,11 @@ impl Apply<'_> {
     }
 
     fn current_version(&self, database: &str, table: &str) -> Result<Option<VersionId>> {
-        Ok(if_present(self.tx.table(database, table))?.and_then(|table| table.version_id))
+        Ok(self.tx.table(database, table).if_present()?.and_then(|table| table.version_id))
     }
 
     fn ensure_database(&mut self, database: &str) -> Result<()> {
-        if if_present(self.tx.table_count(database))?.is_none() {
+        if self.tx.table_count(database).if_present()?.is_none() {
             self.report.databases.count(self.tx.merge_database(Database::new(database))?);
         }
         Ok(())
@@ -147,7 +140,7 @@ impl Apply<'_> {
             Some(origin) => error.within(origin),
             None => error,
         };
-        if if_present(self.tx.table_fingerprint(database, table))?.is_none() {
+        if self.tx.table_fingerprint(database, table).if_present()?.is_none() {
             return Err(placed(Error::invalid(format!(
                 "this partition's table, {}, is neither in the store nor in the input; import it too",
                 Quoted(&format!("{database}.{table}"))
@@ -209,7 +202,7 @@ impl Apply<'_> {
                     let names = (database.as_str(), table.as_str());
                     let pruned =
                         self.tx.retain_partitions(names, |values| self.staged.has_partition(names, values));
-                    self.report.partitions.deleted += if_present(pruned)?.unwrap_or(0);
+                    self.report.partitions.deleted += pruned.if_present()?.unwrap_or(0);
                 }
             }
         }
@@ -217,7 +210,7 @@ impl Apply<'_> {
     }
 
     fn prune_tables(&mut self, database: &str, lists_partitions: bool) -> Result<()> {
-        let names = if_present(self.tx.table_names(database))?.into_iter().flatten();
+        let names = self.tx.table_names(database).if_present()?.into_iter().flatten();
         for name in names.collect::<Result<Vec<_>>>()? {
             if !self.staged.has_table(database, &name)? {
                 self.report.partitions.deleted += self.tx.partitions(database, &name).count()?;

@@ -96,10 +96,7 @@ impl Attachment {
                 (&mut report.partition_indexes, tx.merge_index(&database, &table, index)?)
             }
             Content::Statistics(values, statistics) => {
-                let owner = match &values[..] {
-                    [] => StatisticsOf::table(&database, &table),
-                    values => StatisticsOf::partition(&database, &table, values),
-                };
+                let owner = StatisticsOf::either(&database, &table, &values);
                 (&mut report.column_statistics, tx.merge_statistics(&owner, &statistics)?)
             }
         };

@@ -18,6 +18,10 @@ pub(super) struct Listings {
     /// The page before in this input, if it promised more.
     unfinished: Option<(Kind, Page)>,
     last: Page,
+    /// Whether the last page of a `DatabaseList` has been read.
+    pub(super) has_all_databases: bool,
+    /// Whether an input is a dump or a snapshot, and so leaves nothing out.
+    pub(super) has_dump: bool,
 }
 
 impl Listings {

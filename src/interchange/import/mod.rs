@@ -6,14 +6,16 @@ mod attachments;
 mod json;
 mod listings;
 mod outline;
+mod preview;
 mod report;
+mod snapshot;
 mod source;
 mod staging;
 mod walk;
 
 use std::fmt;
 use std::fs::File;
-use std::io::Read;
+use std::io::{Cursor, Read};
 use std::path::Path;
 
 use self::json::JsonStream;
@@ -22,33 +24,21 @@ use self::report::Notes;
 pub use self::report::{Changes, ImportReport};
 use self::staging::Staging;
 use self::walk::Walk;
-use crate::catalog::{Catalog, Committed};
+use super::snapshot::{MARK_LEN, is_snapshot};
+use super::{Limits, Snapshot, unreadable};
+use crate::catalog::{Catalog, Committed, Transaction};
 use crate::error::{Error, Result};
 use crate::model::Text;
 
 /// Settings for an [`Import`].
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct ImportOptions {
     database: Option<Text>,
     table: Option<Text>,
     prune: bool,
     message: Option<String>,
-    max_object_bytes: usize,
-    max_expansion: u64,
-}
-
-impl Default for ImportOptions {
-    fn default() -> Self {
-        Self {
-            database: None,
-            table: None,
-            prune: false,
-            message: None,
-            max_object_bytes: 64 << 20,
-            max_expansion: 10_000,
-        }
-    }
+    limits: Limits,
 }
 
 impl ImportOptions {
@@ -79,12 +69,12 @@ impl ImportOptions {
 
     /// The most JSON that one database, table or partition may take. 64 MiB by default.
     pub fn max_object_bytes(self, bytes: usize) -> Self {
-        Self { max_object_bytes: bytes.max(1), ..self }
+        Self { limits: Limits { max_object_bytes: bytes.max(1), ..self.limits }, ..self }
     }
 
     /// How many times its own size a compressed input may expand to. 10,000 by default.
     pub fn max_expansion(self, times: u64) -> Self {
-        Self { max_expansion: times, ..self }
+        Self { limits: Limits { max_expansion: times, ..self.limits }, ..self }
     }
 }
 
@@ -107,6 +97,8 @@ impl ImportOptions {
 pub struct Import {
     options: ImportOptions,
     staging: Staging,
+    /// A snapshot that is the only input, with its name. An empty catalog takes it without staging.
+    sole_snapshot: Option<(String, Snapshot)>,
     listings: Listings,
     notes: Notes,
     progress: Box<dyn Fn(u64) + Send + Sync>,
@@ -116,7 +108,14 @@ impl Import {
     /// An import that has read nothing yet.
     pub fn new(options: ImportOptions) -> Result<Self> {
         let (listings, notes) = Default::default();
-        Ok(Self { options, staging: Staging::new()?, listings, notes, progress: Box::new(drop) })
+        Ok(Self {
+            options,
+            staging: Staging::new()?,
+            sole_snapshot: None,
+            listings,
+            notes,
+            progress: Box::new(drop),
+        })
     }
 
     /// Tells `progress` now and then how many objects have been read.
@@ -127,17 +126,31 @@ impl Import {
     /// Reads a file, or the JSON files in a folder and below it.
     pub fn read_path(mut self, path: impl AsRef<Path>) -> Result<Self> {
         for path in source::files_at(path.as_ref(), &mut self.notes)? {
-            let file = File::open(&path).map_err(|cause| source::unreadable(&path, &cause))?;
+            let file = File::open(&path).map_err(|cause| unreadable(&path, &cause))?;
             self = self.read(&path.display().to_string(), file)?;
         }
         Ok(self)
     }
 
     /// Reads a stream. Errors and notes call it `name`.
-    pub fn read(mut self, name: &str, input: impl Read) -> Result<Self> {
-        let text = source::decoded(input, self.options.max_expansion)
-            .map_err(|cause| source::unreadable(Path::new(name), &cause))?;
-        let mut json = JsonStream::new(name, text, self.options.max_object_bytes);
+    pub fn read(mut self, name: &str, mut input: impl Read) -> Result<Self> {
+        let (limits, failed) = (self.options.limits, |cause| unreadable(Path::new(name), &cause));
+        if let Some((name, snapshot)) = self.sole_snapshot.take() {
+            self.stage_snapshot(&name, &snapshot)?;
+        }
+        let start = source::start_of(&mut input, MARK_LEN as u64).map_err(failed)?;
+        let (is_snapshot, input) = (is_snapshot(&start), Cursor::new(start).chain(input));
+        if is_snapshot {
+            let snapshot = Snapshot::read_within(input, limits).map_err(|error| error.within(name))?;
+            if self.staging.is_empty() {
+                self.sole_snapshot = Some((name.to_owned(), snapshot));
+            } else {
+                self.stage_snapshot(name, &snapshot)?;
+            }
+            return Ok(self);
+        }
+        let text = source::decoded(input, limits.max_expansion).map_err(failed)?;
+        let mut json = JsonStream::new(name, text, limits.max_object_bytes);
         self.listings.start_input();
         let found = self.staging.stage(name, &self.progress, |stager| {
             Walk::new(&self.options, stager, &mut self.listings, &mut self.notes).input(&mut json)
@@ -153,9 +166,26 @@ impl Import {
 
     /// Stores what was read as one commit, or as none if the catalog already has it all.
     pub fn apply(&self, catalog: &Catalog) -> Result<Committed<ImportReport>> {
-        catalog.write(|tx| {
-            tx.set_message(self.options.message.clone().unwrap_or_else(|| "import".to_owned()));
-            apply::apply(self, tx)
+        let commit = |store: &dyn Fn(&mut Transaction) -> Result<ImportReport>| {
+            catalog.write(|tx| {
+                tx.set_message(self.options.message.clone().unwrap_or_else(|| "import".to_owned()));
+                store(tx)
+            })
+        };
+        let Some((name, snapshot)) = &self.sole_snapshot else { return commit(&|tx| apply::apply(self, tx)) };
+        let staged = || {
+            let mut import = Self::new(self.options.clone())?;
+            import.stage_snapshot(name, snapshot).map(|()| import)
+        };
+        if !catalog.view()?.is_empty()? {
+            return staged()?.apply(catalog);
+        }
+        commit(&|tx| {
+            if tx.is_empty()? {
+                snapshot::load(snapshot, tx).map_err(|error| error.within(name))
+            } else {
+                apply::apply(&staged()?, tx)
+            }
         })
     }
 }

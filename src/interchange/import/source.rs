@@ -1,25 +1,19 @@
 //! From paths to files, and from a file's bytes to UTF-8.
 
-use std::cell::Cell;
 use std::io::{self, Cursor, Read};
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 
 use encoding_rs::{UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
 use walkdir::WalkDir;
 
 use super::report::Notes;
 use crate::error::{Error, Result};
+use crate::interchange::expansion::Expanding;
+use crate::interchange::unreadable;
 
-/// Compressed input may always expand to this much, whatever its own size.
-const FREE_EXPANSION: u64 = 16 << 20;
 const EXTENSIONS: [&str; 6] = ["json", "jsonl", "ndjson", "gz", "zst", "zstd"];
-
-/// Input that cannot be read is the caller's to fix, unlike a store that cannot.
-pub(super) fn unreadable(path: &Path, cause: &io::Error) -> Error {
-    Error::invalid(format!("cannot read {}: {cause}", path.display()))
-}
 
 /// Orders `page2` before `page10`, since the last page of a listing says whether it is whole.
 fn natural_order(name: &[u8]) -> Vec<(usize, Vec<u8>)> {
@@ -62,56 +56,28 @@ pub(super) fn files_at(path: &Path, notes: &mut Notes) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-fn start_of(input: &mut impl Read, len: u64) -> io::Result<Vec<u8>> {
+pub(super) fn start_of(input: &mut impl Read, len: u64) -> io::Result<Vec<u8>> {
     let mut start = Vec::new();
     input.take(len).read_to_end(&mut start)?;
     Ok(start)
 }
 
-struct Counted<R>(R, Rc<Cell<u64>>);
-
-impl<R: Read> Read for Counted<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).inspect(|len| self.1.set(self.1.get() + *len as u64))
-    }
-}
-
-struct Expanding<'r> {
-    decoder: Box<dyn Read + 'r>,
-    consumed: Rc<Cell<u64>>,
-    produced: u64,
-    most_times: u64,
-}
-
-impl Read for Expanding<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let damaged =
-            |cause| io::Error::other(format!("the compressed data is damaged or cut short ({cause})"));
-        let len = self.decoder.read(buffer).map_err(damaged)?;
-        self.produced += len as u64;
-        if self.produced > self.consumed.get().saturating_mul(self.most_times).max(FREE_EXPANSION) {
-            let times = self.most_times;
-            return Err(io::Error::other(format!(
-                "it expands to more than {times} times its size; unpack it first, or raise --max-expansion"
-            )));
-        }
-        Ok(len)
-    }
-}
-
 fn unpacked<'r>(mut input: impl Read + 'r, most_times: u64) -> io::Result<Box<dyn Read + 'r>> {
-    let (start, consumed) = (start_of(&mut input, 4)?, Rc::default());
-    let input = Counted(Cursor::new(start.clone()).chain(input), Rc::clone(&consumed));
-    let decoder: Box<dyn Read> = match start[..] {
-        [0x1f, 0x8b, ..] => Box::new(flate2::read::MultiGzDecoder::new(input)),
+    let start = start_of(&mut input, 4)?;
+    let input = Cursor::new(start.clone()).chain(input);
+    Ok(Box::new(match start[..] {
+        [0x1f, 0x8b, ..] => {
+            Expanding::new(input, most_times, |input| Ok(Box::new(MultiGzDecoder::new(input))))?
+        }
         // The second is a skippable frame, which pzstd starts with.
-        [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => Box::new(zstd::Decoder::new(input)?),
+        [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
+            Expanding::new(input, most_times, |input| Ok(Box::new(zstd::Decoder::new(input)?)))?
+        }
         [b'P', b'K', 3, 4] => {
             return Err(io::Error::other("it is a zip archive; unpack it and import the folder"));
         }
         _ => return Ok(Box::new(input)),
-    };
-    Ok(Box::new(Expanding { decoder, consumed, produced: 0, most_times }))
+    }))
 }
 
 /// Undoes gzip or zstd, and then UTF-16 with or without a byte order mark.

@@ -23,11 +23,11 @@ use crate::model::value::{put_text, put_texts, read_texts, take_text};
 use crate::model::{Database, Partition, Table, Text, VersionId};
 use crate::store::Store;
 
-const DATABASES: u8 = FIRST_PLAIN + 1;
+const DATABASES: u8 = FIRST_PLAIN + 0x61;
 /// A table as such sorts first, and then its versions from the newest down.
-const TABLES: u8 = FIRST_PLAIN + 2;
-const PARTITIONS: u8 = FIRST_PLAIN + 3;
-const ATTACHMENTS: u8 = FIRST_PLAIN + 4;
+const TABLES: u8 = FIRST_PLAIN + 0x62;
+const PARTITIONS: u8 = FIRST_PLAIN + 0x63;
+const ATTACHMENTS: u8 = FIRST_PLAIN + 0x64;
 const ARRIVAL_LEN: usize = 8;
 const BATCH_BYTES: usize = 2 << 20;
 
@@ -79,6 +79,10 @@ impl Staging {
             stager.flush().map(|()| value)
         });
         Ok(staged?.into_value())
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.inputs.is_empty()
     }
 
     pub(super) fn view(&self) -> Result<View> {

@@ -45,6 +45,8 @@ pub(super) struct Walk<'a, 's> {
     notes: &'a mut Notes,
     /// Objects and lists of them, empty ones too.
     found: u64,
+    /// Whether the input began with `{"Database": ...}`, as a dump with an object on each line does.
+    starts_like_dump: bool,
 }
 
 fn required(what: &str, owner: &str, own: Option<Text>, given: Option<&Text>) -> Result<Text> {
@@ -61,7 +63,7 @@ impl<'a, 's> Walk<'a, 's> {
         listings: &'a mut Listings,
         notes: &'a mut Notes,
     ) -> Self {
-        Self { options, stager, listings, notes, found: 0 }
+        Self { options, stager, listings, notes, found: 0, starts_like_dump: false }
     }
 
     /// Reads values to the end of the input. Returns whether there was anything of a catalog.
@@ -162,8 +164,12 @@ impl<'a, 's> Walk<'a, 's> {
     fn holder(&mut self, json: &mut JsonStream<'_>, context: &Context) -> Result<()> {
         let (mut pages, mut unkept, mut is_last, mut is_response) =
             (Vec::new(), Vec::new(), !context.is_partial, false);
+        let mut lists = [("DatabaseList", false), ("TableList", false), ("Partitions", false)];
         json.each_member(|json, name| {
             let (first, before, mut siblings) = (json.peek()?, self.found, Siblings::default());
+            lists.iter_mut().for_each(|(list, is_seen)| *is_seen |= is_member(&name, list));
+            self.starts_like_dump |= before == 0 && name == "Database";
+            self.listings.has_dump |= self.starts_like_dump && name == "Table";
             match (Holds::by_name(&name), first) {
                 // There may be millions of these, so they are read without an outline.
                 (_, Some(b'{')) if name == "Partition" => {
@@ -216,6 +222,8 @@ impl<'a, 's> Walk<'a, 's> {
             is_response |= self.found > before;
             Ok(())
         })?;
+        self.listings.has_all_databases |= is_last && lists[0].1;
+        self.listings.has_dump |= is_last && lists.iter().all(|(_, is_seen)| *is_seen);
         for (kind, page) in pages {
             // The flags are not about whatever else a recording may hold.
             let named = owner_of(kind, context)

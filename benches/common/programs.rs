@@ -27,11 +27,17 @@ fn watch(command: &mut Command) -> Usage {
 }
 
 /// Dumps a closed store and imports the dump into a new one, which must have the same fingerprint.
-pub fn dump_and_import(store: &Path) -> [Usage; 2] {
-    let (json, copy) = (store.with_extension("json"), store.with_extension("copy"));
-    let dump = watch(Command::new(env!("CARGO_BIN_EXE_catalog-dump")).arg(store).arg("-o").arg(&json));
+/// The dump stays beside the store, with its format as its extension.
+pub fn dump_and_import(store: &Path, format: &str) -> [Usage; 2] {
+    let (file, copy) = (store.with_extension(format), store.with_extension(format!("{format}-copy")));
+    let dump = watch(
+        Command::new(env!("CARGO_BIN_EXE_catalog-dump"))
+            .arg(store)
+            .args(["--format", format, "-o"])
+            .arg(&file),
+    );
     let import = watch(
-        Command::new(env!("CARGO_BIN_EXE_gluestore")).arg("import").arg(&json).arg("--store").arg(&copy),
+        Command::new(env!("CARGO_BIN_EXE_gluestore")).arg("import").arg(&file).arg("--store").arg(&copy),
     );
     let fingerprint = |path| gluestore::Store::open(path)?.catalog().view()?.fingerprint();
     assert_eq!(fingerprint(store).unwrap(), fingerprint(&copy).unwrap());

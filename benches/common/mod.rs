@@ -1,0 +1,52 @@
+//! What the benchmarks share: their data, their clock and their arguments.
+
+#![allow(dead_code, reason = "each benchmark uses a part of this")]
+
+pub mod data;
+pub mod programs;
+
+use std::time::Instant;
+
+use self::data::Data;
+
+pub type Part = (&'static str, fn(&Data));
+
+pub fn seconds(work: impl FnOnce()) -> f64 {
+    let began = Instant::now();
+    work();
+    began.elapsed().as_secs_f64()
+}
+
+/// Each contender's median over the rounds.
+pub fn medians<const N: usize>(rounds: impl Iterator<Item = [f64; N]>) -> [f64; N] {
+    let rounds: Vec<_> = rounds.collect();
+    std::array::from_fn(|contender| {
+        let mut times: Vec<f64> = rounds.iter().map(|round| round[contender]).collect();
+        times.sort_by(f64::total_cmp);
+        times[times.len() / 2]
+    })
+}
+
+pub fn shown(seconds: f64) -> String {
+    match seconds {
+        1.0.. => format!("{seconds:.2} s"),
+        0.001.. => format!("{:.2} ms", seconds * 1e3),
+        _ => format!("{:.2} µs", seconds * 1e6),
+    }
+}
+
+pub fn folder() -> tempfile::TempDir {
+    tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap()
+}
+
+/// The number among the arguments, or a million.
+pub fn partitions_wanted() -> usize {
+    std::env::args().find_map(|argument| argument.parse().ok()).unwrap_or(1_000_000).max(10_000)
+}
+
+/// Runs the parts that the arguments name, or all if they name none.
+pub fn run(parts: &[Part], data: &Data) {
+    let is_named = |name: &str| std::env::args().any(|argument| argument == name);
+    let runs_all = !parts.iter().any(|(name, _)| is_named(name));
+    parts.iter().filter(|(name, _)| runs_all || is_named(name)).for_each(|(_, part)| part(data));
+}

@@ -1,0 +1,247 @@
+//! What a commit did to each database and table, as its record keeps it.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::database::DatabaseRef;
+use super::table::TableRef;
+use crate::codec::{Decoder, malformed, put_bytes, put_optional, put_varint};
+use crate::error::Result;
+use crate::model::{Text, VersionId};
+
+/// What happened to a database or a table.
+// The order is part of the file format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub enum Action {
+    /// It was created.
+    Created,
+    /// Its definition was replaced.
+    Updated,
+    /// It was deleted, with all that was in it.
+    Deleted,
+    /// It got its name, by a rename or a swap.
+    Renamed,
+    /// It was brought back to an earlier state.
+    Restored,
+    /// The table got partitions.
+    PartitionsAdded,
+    /// Partitions of the table were replaced.
+    PartitionsUpdated,
+    /// The table lost partitions.
+    PartitionsDeleted,
+    /// Archived versions of the table were imported.
+    VersionsAdded,
+    /// Archived versions of the table were deleted.
+    VersionsDeleted,
+    /// Column statistics of the table or its partitions were set or deleted.
+    StatisticsChanged,
+    /// A partition index of the table was declared or deleted.
+    IndexesChanged,
+    /// Functions of the database were created, updated or deleted.
+    FunctionsChanged,
+    /// The database's tags changed.
+    TagsChanged,
+}
+
+const ACTIONS: [Action; 14] = [
+    Action::Created,
+    Action::Updated,
+    Action::Deleted,
+    Action::Renamed,
+    Action::Restored,
+    Action::PartitionsAdded,
+    Action::PartitionsUpdated,
+    Action::PartitionsDeleted,
+    Action::VersionsAdded,
+    Action::VersionsDeleted,
+    Action::StatisticsChanged,
+    Action::IndexesChanged,
+    Action::FunctionsChanged,
+    Action::TagsChanged,
+];
+
+/// One thing that a commit did. The names are those that the object had then.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "PascalCase")]
+#[non_exhaustive]
+pub struct Event {
+    /// What happened.
+    pub action: Action,
+    /// The database, or that of the table.
+    pub database_name: Text,
+    /// `None` if it happened to the database.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub table_name: Option<Text>,
+    /// The table's current version afterwards.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version_id: Option<VersionId>,
+    /// How many partitions or versions, or else how many times.
+    pub count: u64,
+    /// After a rename, the database that it was, or was in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub former_database_name: Option<Text>,
+    /// After a rename, the table's name before.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub former_table_name: Option<Text>,
+    #[serde(skip)]
+    pub(super) ids: Ids,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Ids {
+    pub(super) object: u64,
+    pub(super) database: u64,
+    pub(super) former_database: u64,
+}
+
+/// The subject of the few commits that delete, rename or restore a database, and so all its tables.
+pub(super) fn fate_of(database: u64) -> u64 {
+    database | 1 << 62
+}
+
+impl Event {
+    pub(super) fn of_database(action: Action, database: &DatabaseRef) -> Self {
+        Self {
+            action,
+            database_name: database.name.clone(),
+            table_name: None,
+            version_id: None,
+            count: 1,
+            former_database_name: None,
+            former_table_name: None,
+            ids: Ids { object: database.id, database: database.id, former_database: database.id },
+        }
+    }
+
+    pub(super) fn of_table(action: Action, table: &TableRef) -> Self {
+        let event = Self::of_database(action, &table.database);
+        Self {
+            table_name: Some(table.name.clone()),
+            version_id: Some(table.head.version),
+            ids: Ids { object: table.head.id, ..event.ids },
+            ..event
+        }
+    }
+
+    pub(super) fn times(self, count: u64) -> Self {
+        Self { count, ..self }
+    }
+
+    pub(super) fn formerly(self, database: &DatabaseRef, table: Option<&Text>) -> Self {
+        Self {
+            former_database_name: Some(database.name.clone()),
+            former_table_name: table.cloned(),
+            ids: Ids { former_database: database.id, ..self.ids },
+            ..self
+        }
+    }
+
+    pub(super) fn is_fate_of_database(&self) -> bool {
+        self.table_name.is_none()
+            && matches!(self.action, Action::Deleted | Action::Renamed | Action::Restored)
+    }
+
+    fn put(&self, out: &mut Vec<u8>) {
+        out.push(self.action as u8);
+        let Ids { object, database, former_database } = self.ids;
+        let version = self.version_id.map_or(0, |version| version.0 + 1);
+        for number in [object, database, former_database, version, self.count] {
+            put_varint(out, number);
+        }
+        put_bytes(out, self.database_name.as_bytes());
+        for name in [&self.table_name, &self.former_database_name, &self.former_table_name] {
+            put_optional(out, name.as_deref());
+        }
+    }
+
+    fn take(input: &mut Decoder<'_>) -> Result<Self> {
+        Ok(Self {
+            action: *ACTIONS.get(usize::from(input.byte()?)).ok_or_else(malformed)?,
+            ids: Ids { object: input.varint()?, database: input.varint()?, former_database: input.varint()? },
+            version_id: input.varint()?.checked_sub(1).map(VersionId),
+            count: input.varint()?,
+            database_name: input.text()?.into(),
+            table_name: input.optional()?.map(Text::from),
+            former_database_name: input.optional()?.map(Text::from),
+            former_table_name: input.optional()?.map(Text::from),
+        })
+    }
+}
+
+/// The events of an open transaction.
+#[derive(Default)]
+pub(super) struct Events(Vec<Event>);
+
+/// A length, and the last event as it was before others were added to it.
+pub(super) struct EventsMark(usize, Option<Event>);
+
+impl Events {
+    /// The same thing over and over is one event.
+    pub(super) fn add(&mut self, event: Event) {
+        let repeats = |last: &&mut Event| {
+            (last.ids, last.action) == (event.ids, event.action) && event.action != Action::Renamed
+        };
+        match self.0.last_mut().filter(repeats) {
+            Some(last) => *last = Event { count: last.count + event.count, ..event },
+            None if event.count > 0 => self.0.push(event),
+            None => {}
+        }
+    }
+
+    pub(super) fn mark(&self) -> EventsMark {
+        EventsMark(self.0.len(), self.0.last().cloned())
+    }
+
+    pub(super) fn roll_back(&mut self, EventsMark(len, last): EventsMark) {
+        self.0.truncate(len.saturating_sub(1));
+        self.0.extend(last);
+    }
+
+    pub(super) fn subjects(&self) -> BTreeSet<u64> {
+        let of = |event: &Event| {
+            let Ids { object, database, former_database } = event.ids;
+            [object, database, if event.is_fate_of_database() { fate_of(object) } else { former_database }]
+        };
+        self.0.iter().flat_map(of).collect()
+    }
+
+    pub(super) fn summary(&self, account: &str, region: &str) -> Vec<u8> {
+        let mut out = Vec::with_capacity(96);
+        [account, region].iter().for_each(|part| put_bytes(&mut out, part.as_bytes()));
+        self.0.iter().for_each(|event| event.put(&mut out));
+        out
+    }
+}
+
+/// A stored [`Events::summary`].
+pub(super) struct Summary<'a> {
+    pub(super) account: &'a str,
+    pub(super) region: &'a str,
+    events: Decoder<'a>,
+}
+
+impl<'a> Summary<'a> {
+    pub(super) fn parse(stored: &'a [u8]) -> Result<Self> {
+        let mut input = Decoder(stored);
+        Ok(Self { account: input.text()?, region: input.text()?, events: input })
+    }
+
+    pub(super) fn each_event(mut self, mut visit: impl FnMut(Event) -> Result<()>) -> Result<()> {
+        while !self.events.0.is_empty() {
+            visit(Event::take(&mut self.events)?)?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_action_reads_back_as_itself() {
+        assert!(ACTIONS.iter().enumerate().all(|(stored, action)| *action as usize == stored));
+    }
+}

@@ -1,0 +1,145 @@
+//! What a diff finds.
+
+use serde::Serialize;
+
+use crate::error::ObjectKind;
+use crate::model::Text;
+
+/// How an object, or a part of one, differs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub enum Edit {
+    /// Only the second side has it.
+    Added,
+    /// Only the first side has it.
+    Removed,
+    /// It has another value or other content.
+    Changed,
+    /// A database or table has another name. Only commits of one catalog can tell.
+    Renamed,
+    /// A column or field has another place among the others.
+    Moved,
+    /// A column or field has another type.
+    Retyped,
+}
+
+impl Edit {
+    pub(super) fn of<T>(sides: &[Option<T>; 2]) -> Self {
+        match sides {
+            [None, _] => Self::Added,
+            [_, None] => Self::Removed,
+            _ => Self::Changed,
+        }
+    }
+}
+
+/// The part of an object that a [`Detail`] is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub enum Aspect {
+    /// A column, or a field inside one.
+    Column,
+    /// A partition key.
+    PartitionKey,
+    /// Where the data is.
+    Location,
+    /// The serde, the input and output formats, bucketing and the like.
+    Format,
+    /// An entry of `Parameters`.
+    Parameter,
+    /// A database's tag.
+    Tag,
+    /// Any other member.
+    Other,
+}
+
+/// One difference inside an object.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "PascalCase")]
+#[non_exhaustive]
+pub struct Detail {
+    /// What kind of part differs.
+    pub aspect: Aspect,
+    /// How.
+    pub edit: Edit,
+    /// Which one. Nested types read `items.element.price` and `labels.value`.
+    pub name: String,
+    /// For a column that is changed, the member that is, such as `Comment`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub member: Option<String>,
+    /// The value, the type or the position from 1 that it had.
+    pub from: Option<String>,
+    /// The one that it has.
+    pub to: Option<String>,
+    /// Whether a query that worked may now fail or read other data.
+    pub is_breaking: bool,
+    /// Whether it is a time, a count or mark that crawlers and engines write, or mere spelling.
+    pub is_noise: bool,
+}
+
+impl Detail {
+    pub(super) fn new(aspect: Aspect, name: &str, sides: [Option<String>; 2]) -> Self {
+        let (edit, [from, to]) = (Edit::of(&sides), sides);
+        Self {
+            aspect,
+            edit,
+            name: name.to_owned(),
+            member: None,
+            from,
+            to,
+            is_breaking: false,
+            is_noise: false,
+        }
+    }
+}
+
+/// An object that differs.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "PascalCase")]
+#[non_exhaustive]
+pub struct Change {
+    /// Its kind.
+    pub object: ObjectKind,
+    /// Added, removed, changed or renamed.
+    pub edit: Edit,
+    /// Its database. This and the other names are the second side's, if that has the object.
+    pub database_name: Text,
+    /// The table, or the one that it belongs to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub table_name: Option<Text>,
+    /// The values of the partition.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub values: Vec<Text>,
+    /// The name of a function or an index, or the column of statistics.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<Text>,
+    /// What a renamed database was called, or a table as `database.table`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub former_name: Option<Text>,
+    /// For a table that is added or removed, how many partitions come or go with it. They are not listed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub partition_count: Option<u64>,
+    /// Whether a query that worked may now fail or read other data.
+    pub is_breaking: bool,
+    /// What differs inside it, if both sides have it.
+    pub details: Vec<Detail>,
+}
+
+impl Change {
+    pub(super) fn new(object: ObjectKind, edit: Edit, database: &Text, table: Option<&Text>) -> Self {
+        let is_named_in_queries =
+            matches!(object, ObjectKind::Database | ObjectKind::Table | ObjectKind::Function);
+        Self {
+            object,
+            edit,
+            database_name: database.clone(),
+            table_name: table.cloned(),
+            values: Vec::new(),
+            name: None,
+            former_name: None,
+            partition_count: None,
+            is_breaking: is_named_in_queries && matches!(edit, Edit::Removed | Edit::Renamed),
+            details: Vec::new(),
+        }
+    }
+}

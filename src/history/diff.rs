@@ -1,0 +1,366 @@
+//! Walking two views for the objects that differ.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use super::{Change, Detail, Edit, members};
+use crate::catalog::{Changed, Coverage, View};
+use crate::error::{Error, IfPresent, ObjectKind, Result};
+use crate::model::name::folded;
+use crate::model::{Table, Text};
+
+/// A database's name and a table's.
+type TableName = (Text, Text);
+
+/// A comparison of two views: of any commits, of any stores, or of [files](crate::interchange).
+///
+/// It skips whatever has equal fingerprints. Between commits of one catalog it looks only at what
+/// the commits between them wrote, and recognises renames.
+///
+/// ```
+/// # use gluestore::model::{Column, Database, StorageDescriptor, Table};
+/// use gluestore::history::{Diff, Edit};
+///
+/// # let catalog = gluestore::Store::in_memory()?.catalog();
+/// let events = |id| Table::new("events").storage_descriptor(StorageDescriptor::default().columns([Column::new("id", id)]));
+/// catalog.write(|tx| tx.create_database(Database::new("lake")).and(tx.create_table("lake", events("bigint"))))?;
+/// catalog.write(|tx| tx.update_table("lake", events("string")))?;
+///
+/// let changes = Diff::new(&catalog.view_at(1)?, &catalog.view()?).to_vec()?;
+/// assert!(changes[0].is_breaking);
+/// assert_eq!((changes[0].details[0].edit, &*changes[0].details[0].name), (Edit::Retyped, "id"));
+/// # Ok::<(), gluestore::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Diff<'v> {
+    views: [&'v View; 2],
+    database: Option<Text>,
+    table: Option<Text>,
+    noise: bool,
+}
+
+/// How much a diff found.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "PascalCase")]
+#[non_exhaustive]
+pub struct DiffSummary {
+    /// Objects that differ.
+    pub changes: u64,
+    /// Those of them that break readers.
+    pub breaking: u64,
+    /// Objects that it looked at and left out, as they differ only in noise.
+    pub hidden: u64,
+}
+
+impl DiffSummary {
+    /// Counts a change, less its noise unless that is wanted. Returns it if anything is left.
+    fn admit(&mut self, mut change: Change, noise: bool) -> Option<Change> {
+        let had_details = !change.details.is_empty();
+        change.details.retain(|detail| noise || !detail.is_noise);
+        if change.edit == Edit::Changed && change.details.is_empty() {
+            self.hidden += u64::from(had_details);
+            return None;
+        }
+        change.is_breaking |= change.details.iter().any(|detail| detail.is_breaking);
+        self.changes += 1;
+        self.breaking += u64::from(change.is_breaking);
+        Some(change)
+    }
+}
+
+impl<'v> Diff<'v> {
+    /// What changes on the way from one view to the other.
+    pub fn new(from: &'v View, to: &'v View) -> Self {
+        Self { views: [from, to], database: None, table: None, noise: false }
+    }
+
+    /// Only this database.
+    pub fn database(self, name: &str) -> Self {
+        Self { database: Some(folded(name).as_ref().into()), table: None, ..self }
+    }
+
+    /// Only this table.
+    pub fn table(self, database: &str, name: &str) -> Self {
+        Self { table: Some(folded(name).as_ref().into()), ..self.database(database) }
+    }
+
+    /// Also reports [noise](Detail::is_noise) and column statistics. Fingerprints leave times out, so
+    /// then nothing is skipped for them.
+    pub fn noise(self, noise: bool) -> Self {
+        Self { noise, ..self }
+    }
+
+    /// Compares two definitions, such as two versions of a table. `None` if they are alike.
+    pub fn of_tables(from: &Table, to: &Table, noise: bool) -> Option<Change> {
+        let database = to.database_name.clone().unwrap_or_default();
+        let change = Change::new(ObjectKind::Table, Edit::Changed, &database, Some(&to.name));
+        let details = members::of_tables([from.clone(), to.clone()]);
+        DiffSummary::default().admit(Change { details, ..change }, noise)
+    }
+
+    /// Streams the changes to `visit`, by database and table, until it fails.
+    pub fn for_each<E: From<Error>>(
+        &self,
+        mut visit: impl FnMut(Change) -> Result<(), E>,
+    ) -> Result<DiffSummary, E> {
+        let (changed, mut failure) = (Changed::between(self.views)?, None);
+        let mut visit = |change| {
+            visit(change).map_err(|cause| {
+                failure = Some(cause);
+                Error::invalid("stopped")
+            })
+        };
+        let mut walk =
+            Walk { diff: self, changed: &changed, summary: DiffSummary::default(), visit: &mut visit };
+        let outcome = walk.catalog().map(|()| walk.summary);
+        outcome.map_err(|error| failure.unwrap_or_else(|| error.into()))
+    }
+
+    /// Collects the changes.
+    pub fn to_vec(&self) -> Result<Vec<Change>> {
+        let mut changes = Vec::new();
+        self.for_each(|change| {
+            changes.push(change);
+            Ok::<_, Error>(())
+        })?;
+        Ok(changes)
+    }
+
+    fn holds(&self, database: &Text, table: Option<&Text>) -> bool {
+        self.database.as_ref().is_none_or(|only| only == database)
+            && self.table.as_ref().is_none_or(|only| Some(only) == table)
+    }
+
+    /// Whether it is news that only `side` has an object: whether the other side lists its kind in full.
+    /// Two partial exports are compared as they stand.
+    fn reports_lone(&self, side: usize, lists: impl FnOnce(&Coverage) -> bool) -> bool {
+        self.views[side].coverage.is_some() || self.views[1 - side].coverage.as_deref().is_none_or(lists)
+    }
+
+    fn is_made_up(&self, names: impl Fn(usize, &Coverage) -> bool) -> bool {
+        (0..2).any(|side| self.views[side].coverage.as_deref().is_some_and(|coverage| names(side, coverage)))
+    }
+
+    /// Whether `fingerprint` is the same on both sides, and that is a reason to skip.
+    fn skips<T: PartialEq>(&self, fingerprint: impl Fn(&View, usize) -> Result<T>) -> Result<bool> {
+        Ok(!self.noise && both(|side| fingerprint(self.views[side], side)).map(|[a, b]| a == b)?)
+    }
+}
+
+fn both<T>(mut read: impl FnMut(usize) -> Result<T>) -> Result<[T; 2]> {
+    Ok([read(0)?, read(1)?])
+}
+
+/// The side that has something, if only one does.
+fn lone_side<T>(sides: &[Option<T>; 2]) -> Option<usize> {
+    (sides[0].is_some() != sides[1].is_some()).then(|| usize::from(sides[1].is_some()))
+}
+
+struct Walk<'a> {
+    diff: &'a Diff<'a>,
+    changed: &'a Changed,
+    summary: DiffSummary,
+    visit: &'a mut dyn FnMut(Change) -> Result<()>,
+}
+
+impl Walk<'_> {
+    fn report(&mut self, change: Change) -> Result<()> {
+        self.summary.admit(change, self.diff.noise).map_or(Ok(()), &mut self.visit)
+    }
+
+    fn has_database(&self, side: usize, name: &str) -> Result<bool> {
+        Ok(self.diff.views[side].table_count(name).if_present()?.is_some())
+    }
+
+    fn has_table(&self, side: usize, (database, name): &TableName) -> Result<bool> {
+        Ok(self.diff.views[side].table_fingerprint(database, name).if_present()?.is_some())
+    }
+
+    /// A name that neither side has is a mistake, not an empty diff.
+    fn check_scope(&self) -> Result<()> {
+        let Some(database) = &self.diff.database else { return Ok(()) };
+        let find = |view: &View| match &self.diff.table {
+            Some(table) => view.table_fingerprint(database, table).map(drop),
+            None => view.table_count(database).map(drop),
+        };
+        find(self.diff.views[0]).if_present()?.map_or_else(|| find(self.diff.views[1]), Ok)
+    }
+
+    fn catalog(&mut self) -> Result<()> {
+        self.check_scope()?;
+        let views = self.diff.views;
+        let names = match &self.diff.database {
+            Some(only) => [only.clone()].into(),
+            None => self.changed.database_names(views)?,
+        };
+        for name in names {
+            let mut sides = both(|side| Ok(self.has_database(side, &name)?.then(|| name.clone())))?;
+            if let Some(side) = lone_side(&sides) {
+                match views[side].database_name_in(views[1 - side], &name)? {
+                    Some(other) if self.has_database(side, &other)? => {}
+                    // A rename is reported under its new name.
+                    Some(_) if side == 0 && self.diff.database.is_none() => continue,
+                    other => sides[1 - side] = other,
+                }
+            }
+            if lone_side(&sides).is_none_or(|side| self.diff.reports_lone(side, |lists| lists.all_databases))
+            {
+                self.database(&sides)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn database(&mut self, sides: &[Option<Text>; 2]) -> Result<()> {
+        let (diff, views) = (self.diff, self.diff.views);
+        let Some(name) = sides[1].as_ref().or(sides[0].as_ref()) else { return Ok(()) };
+        let mut tables = match &diff.table {
+            Some(only) => [only.clone()].into(),
+            None => self.changed.table_names(views, sides.each_ref().map(Option::as_deref))?,
+        };
+        if let [Some(from), Some(to)] = sides {
+            let names = [from.as_str(), to];
+            let is_equal = diff.skips(|view, side| view.database_fingerprint(names[side]))?;
+            if is_equal {
+                tables.clear();
+            } else if !diff.noise {
+                Changed::drop_equal_tables(views, names, &mut tables)?;
+            }
+            if diff.table.is_none() && !(is_equal && from == to) {
+                self.database_definitions([from, to])?;
+            }
+        } else if diff.table.is_none() {
+            self.report(Change::new(ObjectKind::Database, Edit::of(sides), name, None))?;
+        }
+        tables.into_iter().try_for_each(|table| self.table(sides, &table))
+    }
+
+    fn database_definitions(&mut self, names: [&Text; 2]) -> Result<()> {
+        let (diff, views, mut details) = (self.diff, self.diff.views, Vec::new());
+        if !diff.is_made_up(|side, coverage| coverage.undefined_databases.contains(names[side])) {
+            members::compare(both(|side| views[side].database(names[side]))?.each_ref(), &mut details);
+        }
+        let tags = both(|side| Ok(BTreeMap::from([("Tags", views[side].database_tags(names[side])?)])))?;
+        members::compare(tags.each_ref(), &mut details);
+        details.retain(|detail: &Detail| {
+            let lone = lone_side(&[detail.from.as_ref(), detail.to.as_ref()]);
+            detail.aspect != super::Aspect::Tag || lone.is_none_or(|side| diff.reports_lone(side, |_| false))
+        });
+        let former_name = (names[0] != names[1]).then(|| names[0].clone());
+        let edit = if former_name.is_some() { Edit::Renamed } else { Edit::Changed };
+        self.report(Change {
+            details,
+            former_name,
+            ..Change::new(ObjectKind::Database, edit, names[1], None)
+        })?;
+
+        let functions = both(|side| {
+            let functions = views[side].functions(names[side])?;
+            functions
+                .map(|function| function.map(|found| ((Vec::new(), found.function_name.clone()), found)))
+                .collect()
+        })?;
+        self.attachments(ObjectKind::Function, (names[1], None), functions)
+    }
+
+    /// Compares small objects by their partition's values, if any, and their name.
+    fn attachments<T: Serialize>(
+        &mut self,
+        object: ObjectKind,
+        (database, table): (&Text, Option<&Text>),
+        sides: [BTreeMap<(Vec<Text>, Text), T>; 2],
+    ) -> Result<()> {
+        for key in sides.iter().flat_map(BTreeMap::keys).collect::<BTreeSet<_>>() {
+            let pair = sides.each_ref().map(|side| side.get(key));
+            let mut change = Change::new(object, Edit::of(&pair), database, table);
+            (change.values, change.name) = (key.0.clone(), Some(key.1.clone()));
+            if let [Some(from), Some(to)] = pair {
+                members::compare([from, to], &mut change.details);
+            }
+            if lone_side(&pair).is_none_or(|side| self.diff.reports_lone(side, |_| false)) {
+                self.report(change)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn table(&mut self, databases: &[Option<Text>; 2], name: &Text) -> Result<()> {
+        let (diff, views) = (self.diff, self.diff.views);
+        let mut sides =
+            both(|side| match databases[side].clone().map(|database| (database, name.clone())) {
+                Some(table) if self.has_table(side, &table)? => Ok(Some(table)),
+                _ => Ok(None),
+            })?;
+        let mut is_renamed = false;
+        if let Some((side, Some(table))) = lone_side(&sides).map(|side| (side, sides[side].clone())) {
+            match views[side].table_name_in(views[1 - side], &table.0, &table.1)? {
+                Some(other) if self.has_table(side, &other)? => {}
+                Some(other) if side == 0 && diff.holds(&other.0, Some(&other.1)) => return Ok(()),
+                other => (is_renamed, sides[1 - side]) = (other.is_some(), other),
+            }
+        }
+        match (&sides, lone_side(&sides)) {
+            ([Some(from), Some(to)], _) => self.table_pair([from, to], is_renamed),
+            ([Some((database, name)), _] | [_, Some((database, name))], Some(side))
+                if diff.reports_lone(side, |lists| lists.all_tables_of.contains(database)) =>
+            {
+                let partition_count = Some(views[side].partitions(database, name).count()?);
+                let change = Change::new(ObjectKind::Table, Edit::of(&sides), database, Some(name));
+                self.report(Change { partition_count, ..change })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn table_pair(&mut self, names: [&TableName; 2], is_renamed: bool) -> Result<()> {
+        let (diff, views, (database, table)) = (self.diff, self.diff.views, names[1]);
+        let edit = if is_renamed { Edit::Renamed } else { Edit::Changed };
+        let mut change = Change::new(ObjectKind::Table, edit, database, Some(table));
+        change.former_name = is_renamed.then(|| format!("{}.{}", names[0].0, names[0].1).into());
+        if !diff.is_made_up(|side, coverage| coverage.undefined_tables.contains(names[side]))
+            && !diff.skips(|view, side| view.table_fingerprint(&names[side].0, &names[side].1))?
+        {
+            change.details =
+                members::of_tables(both(|side| views[side].table(&names[side].0, &names[side].1))?);
+        }
+        self.report(change)?;
+
+        let indexes = both(|side| {
+            let indexes = views[side].partition_indexes(&names[side].0, &names[side].1)?.into_iter();
+            Ok(indexes.map(|index| ((Vec::new(), index.index_name.clone()), index)).collect())
+        })?;
+        self.attachments(ObjectKind::PartitionIndex, (database, Some(table)), indexes)?;
+        if !diff.is_made_up(|side, coverage| coverage.undefined_partitions_of.contains(names[side]))
+            && !diff.skips(|view, side| view.partitions_fingerprint(&names[side].0, &names[side].1))?
+        {
+            self.partitions(names)?;
+        }
+        if diff.noise {
+            let statistics = both(|side| {
+                let entries = views[side].all_column_statistics(&names[side].0, &names[side].1)?;
+                entries
+                    .map(|entry| entry.map(|(values, found)| ((values, found.column_name.clone()), found)))
+                    .collect()
+            })?;
+            self.attachments(ObjectKind::ColumnStatistics, (database, Some(table)), statistics)?;
+        }
+        Ok(())
+    }
+
+    fn partitions(&mut self, names: [&TableName; 2]) -> Result<()> {
+        let (diff, (database, table)) = (self.diff, names[1]);
+        let lone =
+            [0, 1].map(|side| diff.reports_lone(side, |lists| lists.all_partitions_of.contains(names[side])));
+        self.changed.each_partition(diff.views, names, lone, |sides| {
+            let mut change = Change::new(ObjectKind::Partition, Edit::of(&sides), database, Some(table));
+            change.values =
+                sides.iter().flatten().next().map(|partition| partition.values.clone()).unwrap_or_default();
+            if let [Some(from), Some(to)] = sides {
+                change.details = members::of_partitions([from, to]);
+            }
+            self.report(change)
+        })
+    }
+}

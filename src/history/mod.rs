@@ -1,0 +1,15 @@
+//! Comparing states of a catalog, and following its commits.
+//!
+//! The rest of history is on the types it belongs to: [`View::log`](crate::View::log),
+//! [`Store::set_label`](crate::Store::set_label) and
+//! [`Transaction::restore_catalog`](crate::Transaction::restore_catalog).
+
+mod change;
+mod columns;
+mod diff;
+mod feed;
+mod members;
+
+pub use self::change::{Aspect, Change, Detail, Edit};
+pub use self::diff::{Diff, DiffSummary};
+pub use self::feed::Feed;

@@ -1,0 +1,103 @@
+//! What was read as a catalog of its own, to compare with others.
+
+use std::collections::BTreeMap;
+
+use super::attachments::Content;
+use super::staging::Staged;
+use super::{Import, apply};
+use crate::catalog::{Coverage, Transaction, View};
+use crate::error::{IfPresent, Result};
+use crate::model::{Column, Database, Partition, Table, Text};
+use crate::store::Store;
+
+/// The tables that the input has parts of but does not define, each with keys that those parts fit.
+fn undefined_tables(staged: &Staged<'_>) -> Result<BTreeMap<(Text, Text), Vec<Text>>> {
+    let mut tables: BTreeMap<_, Vec<Text>> = BTreeMap::new();
+    let mut widths = Vec::new();
+    for found in staged.attachments()? {
+        let found = found?.object;
+        let (table, keys, width) = match found.content {
+            Content::Index(index) => ((found.database, found.table), index.keys, 0),
+            Content::Statistics(values, _) => ((found.database, found.table), Vec::new(), values.len()),
+            _ => continue,
+        };
+        let known = tables.entry(table.clone()).or_default();
+        let new: Vec<_> = keys.into_iter().filter(|key| !known.contains(key)).collect();
+        known.extend(new);
+        widths.push((table, width));
+    }
+    staged.each_table_with_partitions(|database, table| {
+        let first = staged.partitions(database, table)?.next().transpose()?;
+        widths.extend(first.map(|first| ((database.into(), table.into()), first.object.values.len())));
+        Ok(())
+    })?;
+    for (table, width) in widths {
+        let keys = tables.entry(table).or_default();
+        keys.extend((keys.len()..width).map(|position| format!("_{position}").into()));
+    }
+    staged.each_table(|database, table| {
+        tables.remove(&(database.into(), table.into()));
+        Ok(())
+    })?;
+    Ok(tables)
+}
+
+/// Creates the owners that the input takes for granted, and notes that they are made up.
+fn make_up_owners(staged: &Staged<'_>, tx: &mut Transaction, coverage: &mut Coverage) -> Result<()> {
+    for ((database, table), keys) in undefined_tables(staged)? {
+        if tx.table_count(&database).if_present()?.is_none() {
+            tx.create_database(Database::new(&database))?;
+        }
+        let keys: Vec<_> = keys.iter().map(|key| Column::new(key, "string")).collect();
+        tx.create_table(&database, Table::new(&table).partition_keys(keys))?;
+        coverage.undefined_tables.insert((database, table));
+    }
+    for found in staged.attachments()? {
+        let found = found?.object;
+        let names = (found.database, found.table);
+        if let Content::Statistics(values, _) = found.content
+            && !values.is_empty()
+            && coverage.undefined_tables.contains(&names)
+            && staged.partitions(&names.0, &names.1)?.next().is_none()
+        {
+            tx.batch_create_partitions(&names.0, &names.1, [Partition::new(values)])?;
+            coverage.undefined_partitions_of.insert(names);
+        }
+    }
+    Ok(())
+}
+
+impl Import {
+    /// What was read, as a temporary catalog to give to a [`Diff`](crate::history::Diff).
+    ///
+    /// A dump or a snapshot stands for a whole catalog. Other files speak only for what they list in
+    /// full: against `get-tables` output, a diff reports that database's missing tables, but no other
+    /// database and no partition.
+    pub fn to_view(&self) -> Result<View> {
+        let catalog = Store::in_memory()?.scratch_copy()?.catalog();
+        if self.sole_snapshot.is_some() || self.listings.has_dump {
+            return self.apply(&catalog).and_then(|_| catalog.view());
+        }
+        let mut coverage = Coverage { all_databases: self.listings.has_all_databases, ..Coverage::default() };
+        for ((database, table), _) in self.listings.iter().filter(|(_, is_whole)| *is_whole) {
+            match table {
+                Some(table) => coverage.all_partitions_of.insert((database.clone(), table.clone())),
+                None => coverage.all_tables_of.insert(database.clone()),
+            };
+        }
+        let staging = self.staging.view()?;
+        let staged = Staged { staging: &self.staging, view: &staging, reader: staging.reader()? };
+        catalog.write(|tx| {
+            make_up_owners(&staged, tx, &mut coverage)?;
+            apply::apply(self, tx)
+        })?;
+        let mut view = catalog.view()?;
+        coverage.undefined_databases =
+            view.databases().map(|found| Ok(found?.name)).collect::<Result<_>>()?;
+        for found in staged.databases()? {
+            coverage.undefined_databases.remove(&found?.object.name);
+        }
+        view.coverage = Some(Box::new(coverage));
+        Ok(view)
+    }
+}

@@ -1,0 +1,136 @@
+//! Parsing a snapshot's lines, on a thread of its own so that the caller only stores.
+
+use std::io::{BufRead, BufReader, Read, Seek};
+
+use serde::de::DeserializeOwned;
+
+use super::{Record, SHARED_BYTES, Snapshot};
+use crate::error::{Error, Quoted, Result};
+use crate::interchange::expansion::Expanding;
+use crate::model::stream::Described;
+use crate::model::{Columns, Shared, StorageFormat};
+
+const BATCH_BYTES: usize = 64 << 10;
+
+/// A record with the number of its line.
+pub(in crate::interchange) type Records<'a> = &'a mut dyn Iterator<Item = Result<(u64, Record)>>;
+
+#[derive(Default)]
+struct Parser {
+    columns: Vec<Columns>,
+    formats: Vec<Shared<StorageFormat>>,
+    shared_bytes: usize,
+}
+
+fn parsed<T: DeserializeOwned>(json: &str) -> Result<T> {
+    serde_json::from_str(json)
+        .map_err(|fault| Error::invalid(fault.to_string().chars().take(300).collect::<String>()))
+}
+
+fn named<T: Clone>(values: &[T], number: &str) -> Result<Option<T>> {
+    match number.parse().ok().and_then(|number: usize| values.get(number)) {
+        None if number != "-" => Err(Error::invalid(format!("nothing has the number {}", Quoted(number)))),
+        value => Ok(value.cloned()),
+    }
+}
+
+impl Parser {
+    fn described<T: Described + DeserializeOwned>(&self, rest: &str) -> Result<T> {
+        let mut parts = rest.splitn(3, ' ');
+        let [columns, format, json] = std::array::from_fn(|_| parts.next().unwrap_or_default());
+        let mut object: T = parsed(json)?;
+        if let Some(format) = named(&self.formats, format)? {
+            let descriptor = object.descriptor().get_or_insert_default();
+            (descriptor.columns, descriptor.format) = (named(&self.columns, columns)?, format);
+        }
+        Ok(object)
+    }
+
+    fn line(&mut self, line: &[u8], max_object_bytes: usize) -> Result<Option<Record>> {
+        let line = str::from_utf8(line).map_err(|_| Error::invalid("the line is not UTF-8"))?;
+        let Some(line) = line.strip_suffix('\n') else {
+            return Err(Error::invalid(format!(
+                "the line does not end within {max_object_bytes} bytes; raise --max-object-bytes"
+            )));
+        };
+        let (kind, rest) = line.split_once(' ').unwrap_or((line, ""));
+        if matches!(kind, "columns" | "format") {
+            self.shared_bytes += rest.len();
+            if self.shared_bytes > max_object_bytes.saturating_mul(2).saturating_add(SHARED_BYTES) {
+                return Err(Error::invalid("too many columns and formats come without a `forget`"));
+            }
+        }
+        Ok(Some(match kind {
+            "partition" => Record::Partition(self.described(rest)?),
+            "table" => Record::Table(Box::new(self.described(rest)?)),
+            "version" => Record::Version(Box::new(self.described(rest)?)),
+            "database" => Record::Database(parsed(rest)?),
+            "tags" => Record::Tags(parsed(rest)?),
+            "function" => Record::Function(parsed(rest)?),
+            "index" => Record::Index(parsed(rest)?),
+            "statistics" => Record::Statistics(parsed(rest)?),
+            "columns" => return parsed(rest).map(|columns| self.columns.push(columns)).map(|()| None),
+            "format" => return parsed(rest).map(|format| self.formats.push(format)).map(|()| None),
+            "forget" => {
+                *self = Self::default();
+                return Ok(None);
+            }
+            _ => {
+                return Err(Error::invalid(format!(
+                    "this release knows no {}; upgrade gluestore",
+                    Quoted(kind)
+                )));
+            }
+        }))
+    }
+}
+
+impl Snapshot {
+    /// Gives `send` the records in batches, for as long as it returns true.
+    fn parse(&self, send: impl Fn(Vec<Result<(u64, Record)>>) -> bool) -> Result<()> {
+        let unreadable = |cause| Error::invalid(format!("cannot read the snapshot: {cause}"));
+        let mut bytes = self.bytes.lock();
+        bytes.rewind().map_err(unreadable)?;
+        let text = Expanding::new(&mut *bytes, self.limits.max_expansion, |input| {
+            Ok(Box::new(zstd::Decoder::new(input)?))
+        });
+        let mut text = BufReader::with_capacity(1 << 20, text.map_err(unreadable)?);
+        let most = self.limits.max_object_bytes;
+        let (mut parser, mut line, mut batch, mut batch_bytes) =
+            (Parser::default(), Vec::new(), Vec::new(), 0);
+        for number in 1.. {
+            line.clear();
+            if text.by_ref().take(most as u64).read_until(b'\n', &mut line).map_err(unreadable)? == 0 {
+                break;
+            }
+            let record =
+                parser.line(&line, most).map_err(|error| error.within(format_args!("line {number}")))?;
+            batch.extend(record.map(|record| Ok((number, record))));
+            batch_bytes += line.len();
+            if batch_bytes >= BATCH_BYTES {
+                if !send(std::mem::take(&mut batch)) {
+                    break;
+                }
+                batch_bytes = 0;
+            }
+        }
+        send(batch);
+        Ok(())
+    }
+
+    pub(in crate::interchange) fn with_records<T>(
+        &self,
+        consume: impl FnOnce(Records<'_>) -> Result<T>,
+    ) -> Result<T> {
+        std::thread::scope(|scope| {
+            let (sender, receiver) = crossbeam::channel::bounded(16);
+            let parser = std::thread::Builder::new().spawn_scoped(scope, move || {
+                if let Err(error) = self.parse(|batch| sender.send(batch).is_ok()) {
+                    let _ = sender.send(vec![Err(error)]);
+                }
+            });
+            parser.map_err(|cause| Error::io("start a thread", cause))?;
+            consume(&mut receiver.into_iter().flatten())
+        })
+    }
+}

@@ -1,0 +1,127 @@
+//! Writing a snapshot's lines.
+
+use std::collections::HashMap;
+use std::io::Write;
+
+use serde::Serialize;
+
+use super::{SHARED_BYTES, frame};
+use crate::catalog::{Counts, View};
+use crate::error::Result;
+use crate::interchange::dump::{each_database, write_failed};
+use crate::model::stream::{Described, put_json};
+use crate::model::{Column, Database, Function, Partition, Shared, StorageFormat, Table};
+
+/// The values of one kind that the reader knows by number.
+#[derive(Default)]
+struct Named<T> {
+    numbers: HashMap<Vec<u8>, usize>,
+    bytes: usize,
+    last: Option<(Shared<T>, usize)>,
+}
+
+impl<T: PartialEq + Serialize> Named<T> {
+    /// Writes a line for the value if it is new.
+    fn number_of(&mut self, kind: &str, value: Shared<T>, out: &mut Vec<u8>) -> usize {
+        if let Some((_, number)) = self.last.as_ref().filter(|(last, _)| *last == value) {
+            return *number;
+        }
+        let (mut json, next) = (Vec::new(), self.numbers.len());
+        put_json(&mut json, &value);
+        let number = *self.numbers.entry(json).or_insert_with_key(|json| {
+            [kind.as_bytes(), b" ", json, b"\n"].iter().for_each(|part| out.extend_from_slice(part));
+            self.bytes += json.len();
+            next
+        });
+        self.last.insert((value, number)).1
+    }
+}
+
+struct Lines<W: Write> {
+    body: frame::Body<W>,
+    buffer: Vec<u8>,
+    columns: Named<Vec<Column>>,
+    formats: Named<StorageFormat>,
+    no_format: Shared<StorageFormat>,
+}
+
+impl<W: Write> Lines<W> {
+    fn plain(&mut self, start: &str, object: &impl Serialize) -> Result<()> {
+        self.buffer.extend_from_slice(start.as_bytes());
+        self.buffer.push(b' ');
+        put_json(&mut self.buffer, object);
+        self.buffer.push(b'\n');
+        if self.buffer.len() >= 256 << 10 {
+            self.body.write_all(&self.buffer).map_err(write_failed)?;
+            self.buffer.clear();
+        }
+        Ok(())
+    }
+
+    fn described(&mut self, kind: &str, mut object: impl Described) -> Result<()> {
+        if self.columns.bytes + self.formats.bytes > SHARED_BYTES {
+            (self.columns, self.formats) = Default::default();
+            self.buffer.extend_from_slice(b"forget\n");
+        }
+        let mut numbers = [None; 2];
+        if let Some(descriptor) = object.descriptor() {
+            let format = std::mem::replace(&mut descriptor.format, self.no_format.clone());
+            numbers = [
+                descriptor
+                    .columns
+                    .take()
+                    .map(|columns| self.columns.number_of("columns", columns, &mut self.buffer)),
+                Some(self.formats.number_of("format", format, &mut self.buffer)),
+            ];
+        }
+        self.buffer.extend_from_slice(kind.as_bytes());
+        for number in numbers {
+            self.buffer.push(b' ');
+            let mut digits = itoa::Buffer::new();
+            self.buffer.extend_from_slice(number.map_or("-", |number| digits.format(number)).as_bytes());
+        }
+        self.plain("", &object)
+    }
+
+    fn table(&mut self, view: &View, database: &str, table: &str, counts: &mut Counts) -> Result<()> {
+        for (nth, version) in view.table_versions(database, table)?.enumerate() {
+            let version = Table { database_name: None, catalog_id: None, ..version? };
+            self.described(if nth == 0 { "table" } else { "version" }, version)?;
+            counts.table_versions += 1;
+        }
+        for partition in view.partitions(database, table) {
+            self.described(
+                "partition",
+                Partition { database_name: None, table_name: None, catalog_id: None, ..partition? },
+            )?;
+            counts.partitions += 1;
+        }
+        counts.tables += 1;
+        view.partition_indexes(database, table)?.iter().try_for_each(|index| self.plain("index", index))?;
+        view.all_column_statistics(database, table)?.try_for_each(|entry| self.plain("statistics", &entry?))
+    }
+}
+
+pub(in crate::interchange) fn write(view: &View, only: Option<&str>, out: impl Write) -> Result<Counts> {
+    // Before the first byte, so that a wrong name leaves no half of a header behind.
+    only.map(|name| view.database(name)).transpose()?;
+    let (buffer, columns, formats, no_format) = Default::default();
+    let mut lines =
+        Lines { body: frame::begin(out).map_err(write_failed)?, buffer, columns, formats, no_format };
+    let mut counts = Counts::default();
+    each_database(view, only, |database| {
+        let name = database.name.clone();
+        counts.databases += 1;
+        lines.plain("database", &Database { catalog_id: None, ..database })?;
+        let tags = view.database_tags(&name)?;
+        if !tags.is_empty() {
+            lines.plain("tags", &tags)?;
+        }
+        for function in view.functions(&name)? {
+            lines.plain("function", &Function { database_name: None, catalog_id: None, ..function? })?;
+        }
+        view.table_names(&name)?.try_for_each(|table| lines.table(view, &name, &table?, &mut counts))
+    })?;
+    lines.body.write_all(&lines.buffer).and_then(|()| frame::finish(lines.body)).map_err(write_failed)?;
+    Ok(counts)
+}

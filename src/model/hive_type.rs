@@ -1,0 +1,168 @@
+//! Column types as a tree.
+
+use std::fmt;
+
+const MAX_DEPTH: usize = 128;
+
+/// Spelling is gone from it: case, spaces and synonyms such as `integer`.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum HiveType {
+    /// A name such as `int`, and what it has in brackets.
+    Simple(String, Vec<u32>),
+    Array(Box<HiveType>),
+    Map(Box<[HiveType; 2]>),
+    Struct(Vec<(String, HiveType)>),
+    Union(Vec<HiveType>),
+    /// Text that is no type that Hive could read, as it was written.
+    Unknown(String),
+}
+
+struct Parser<'a>(&'a str);
+
+impl<'a> Parser<'a> {
+    fn take(&mut self, token: char) -> Option<()> {
+        self.0.trim_start().strip_prefix(token).map(|rest| self.0 = rest)
+    }
+
+    fn take_while(&mut self, belongs: impl Fn(char) -> bool) -> &'a str {
+        let text = self.0.trim_start();
+        let (taken, rest) = text.split_at(text.find(|c| !belongs(c)).unwrap_or(text.len()));
+        self.0 = rest;
+        taken.trim_end()
+    }
+
+    fn list<T>(&mut self, closer: char, mut item: impl FnMut(&mut Self) -> Option<T>) -> Option<Vec<T>> {
+        let mut items = Vec::new();
+        while self.take(closer).is_none() {
+            if !items.is_empty() {
+                self.take(',')?;
+            }
+            items.push(item(self)?);
+        }
+        Some(items)
+    }
+
+    fn field(&mut self, depth: usize) -> Option<(String, HiveType)> {
+        let name = if self.take('`').is_some() {
+            let (name, rest) = self.0.split_once('`')?;
+            self.0 = rest;
+            name
+        } else {
+            self.take_while(|c| !":<>,".contains(c))
+        };
+        self.take(':')?;
+        Some((name.to_owned(), self.any(depth)?))
+    }
+
+    fn any(&mut self, depth: usize) -> Option<HiveType> {
+        let depth = Some(depth + 1).filter(|depth| *depth <= MAX_DEPTH)?;
+        let words = self.take_while(|c| c.is_ascii_alphanumeric() || c == '_' || c.is_whitespace());
+        let name = words.split_whitespace().collect::<Vec<_>>().join(" ").to_ascii_lowercase();
+        if self.take('<').is_none() {
+            let number = |parser: &mut Self| parser.take_while(|c| c.is_ascii_digit()).parse().ok();
+            let sizes = if self.take('(').is_some() { self.list(')', number)? } else { Vec::new() };
+            return (!name.is_empty()).then(|| HiveType::simple(name, sizes));
+        }
+        if name == "struct" {
+            return self.list('>', |parser| parser.field(depth)).map(HiveType::Struct);
+        }
+        let mut members = self.list('>', |parser| parser.any(depth))?;
+        match (name.as_str(), members.len()) {
+            ("array", 1) => Some(HiveType::Array(Box::new(members.pop()?))),
+            ("map", _) => Some(HiveType::Map(members.into_boxed_slice().try_into().ok()?)),
+            ("uniontype", _) => Some(HiveType::Union(members)),
+            _ => None,
+        }
+    }
+}
+
+impl HiveType {
+    pub(crate) fn parse(text: &str) -> Self {
+        let mut parser = Parser(text);
+        parser.any(0).filter(|_| parser.0.trim().is_empty()).unwrap_or_else(|| Self::Unknown(text.to_owned()))
+    }
+
+    fn simple(name: String, mut sizes: Vec<u32>) -> Self {
+        let name = match name.as_str() {
+            "integer" => "int".to_owned(),
+            "long" => "bigint".to_owned(),
+            "numeric" => "decimal".to_owned(),
+            "double precision" => "double".to_owned(),
+            _ => name,
+        };
+        if name == "decimal" {
+            sizes.extend([10, 0].into_iter().skip(sizes.len()));
+        }
+        Self::Simple(name, sizes)
+    }
+
+    /// Whether `wider` is a simple type of the same family that holds every value of this one.
+    pub(crate) fn widens_to(&self, wider: &Self) -> bool {
+        let (Self::Simple(from, old), Self::Simple(to, new)) = (self, wider) else { return false };
+        let rises = |family: &[&str]| family.iter().skip_while(|name| *name != from).any(|name| name == to);
+        match (&old[..], &new[..]) {
+            ([digits, scale], [new_digits, new_scale]) if rises(&["decimal"]) => {
+                new_scale >= scale && new_digits.saturating_sub(*new_scale) >= digits.saturating_sub(*scale)
+            }
+            ([len], [new_len]) => rises(&["char", "varchar"]) && new_len >= len,
+            ([] | [_], []) => {
+                rises(&["tinyint", "smallint", "int", "bigint"])
+                    || rises(&["float", "double"])
+                    || (to == "string" && rises(&["char", "varchar", "string"]))
+            }
+            _ => false,
+        }
+    }
+}
+
+impl fmt::Display for HiveType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fn joined(items: impl Iterator<Item: ToString>) -> String {
+            items.map(|item| item.to_string()).collect::<Vec<_>>().join(",")
+        }
+        match self {
+            Self::Simple(name, sizes) if !sizes.is_empty() => write!(f, "{name}({})", joined(sizes.iter())),
+            Self::Simple(text, _) | Self::Unknown(text) => f.write_str(text),
+            Self::Array(element) => write!(f, "array<{element}>"),
+            Self::Map(pair) => write!(f, "map<{},{}>", pair[0], pair[1]),
+            Self::Union(members) => write!(f, "uniontype<{}>", joined(members.iter())),
+            Self::Struct(fields) => {
+                write!(f, "struct<{}>", joined(fields.iter().map(|(name, field)| format!("{name}:{field}"))))
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spelling_goes_and_nonsense_stays_as_it_is() {
+        let spelled = " STRUCT< `a b` : Array<INTEGER> , m:map<string, Decimal>, e:struct<> >";
+        assert_eq!(
+            HiveType::parse(spelled).to_string(),
+            "struct<a b:array<int>,m:map<string,decimal(10,0)>,e:struct<>>"
+        );
+        let deep = "array<".repeat(200) + "int" + &">".repeat(200);
+        for text in ["", "array<int", "map<int>", "array<int>>", "varchar(x)", "struct<a>", "set<int>", &deep]
+        {
+            assert_eq!(HiveType::parse(text), HiveType::Unknown(text.to_owned()));
+        }
+    }
+
+    #[test]
+    fn only_what_loses_no_value_is_a_widening() {
+        let widens = |(from, to)| HiveType::parse(from).widens_to(&HiveType::parse(to));
+        let safe =
+            [("int", "bigint"), ("float", "double"), ("decimal(5,2)", "decimal(7,3)"), ("char(2)", "string")];
+        let unsafe_ = [
+            ("bigint", "int"),
+            ("int", "string"),
+            ("decimal(5,2)", "decimal(5,3)"),
+            ("varchar(9)", "varchar(8)"),
+            ("string", "varchar(9)"),
+        ];
+        assert!(safe.into_iter().all(widens) && !unsafe_.into_iter().any(widens));
+    }
+}

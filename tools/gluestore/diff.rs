@@ -1,0 +1,198 @@
+//! `diff`.
+
+use std::cell::OnceCell;
+use std::path::Path;
+
+use gluestore::history::{self, Change};
+use gluestore::interchange::{Import, ImportOptions};
+use gluestore::model::{Table, VersionId};
+use gluestore::{Catalog, ErrorKind, Revision, Store, View};
+
+use crate::Target;
+use crate::changes::Printer;
+use crate::common::{self, Failure, Outcome};
+use crate::names::{Subject, find_subject, find_table};
+
+#[derive(clap::Args)]
+#[command(after_help = "Each side is one of:
+  REV               a commit number, a label, a date or time, or an age such as 2h
+  FILE              another store, a snapshot, or anything that import reads; - is standard input
+  STORE@REV         a commit of another store
+  DB.TABLE@VERSION  a version of a table
+
+The exit status is 1 if they differ.")]
+pub struct Diff {
+    /// The old side
+    from: String,
+    /// The new side [default: the latest commit, or the table's current version]
+    to: Option<String>,
+    /// Only this database; also that of the objects in files that name none
+    #[arg(long, value_name = "DB")]
+    database: Option<String>,
+    /// Only this table: DB.TABLE, or its bare name with --database
+    #[arg(long, value_name = "T")]
+    table: Option<String>,
+    /// Also show noise: times, version ids, statistics, and what crawlers and engines write on each run
+    #[arg(long)]
+    all: bool,
+    /// Show, and fail on, only the changes that break readers
+    #[arg(long, conflicts_with = "all")]
+    breaking: bool,
+    /// Read table versions, and the default new side, at this commit
+    #[arg(long, value_name = "REV")]
+    at: Option<Revision>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+enum Side {
+    Catalog(View),
+    Version(Box<Table>),
+}
+
+/// Opens sides. The store is opened only if one of them needs it.
+struct Sides<'a> {
+    arguments: &'a Diff,
+    target: &'a Target,
+    own: OnceCell<Catalog>,
+}
+
+impl Sides<'_> {
+    fn own(&self) -> Outcome<&Catalog> {
+        if let Some(catalog) = self.own.get() {
+            return Ok(catalog);
+        }
+        let catalog = self.target.address.catalog_in(&common::open_read_only(&self.target.store)?)?;
+        Ok(self.own.get_or_init(|| catalog))
+    }
+
+    fn present(&self) -> Outcome<View> {
+        common::view_at(self.own()?, self.arguments.at.as_ref())
+    }
+
+    /// The catalog in the store at `path`, or `None` if that is some other file.
+    fn catalog_at(&self, path: &Path) -> Outcome<Option<Catalog>> {
+        if path.canonicalize().is_ok_and(|path| self.target.store.canonicalize().is_ok_and(|own| own == path))
+        {
+            return self.own().cloned().map(Some);
+        }
+        match Store::options().read_only(true).open(path) {
+            Err(error) if matches!(error.kind(), ErrorKind::NotAStore | ErrorKind::StoreMissing) => Ok(None),
+            store => self.target.address.catalog_in(&store?).map(Some),
+        }
+    }
+
+    fn file(&self, path: &str) -> Outcome<View> {
+        if let Some(catalog) = self.catalog_at(Path::new(path))? {
+            return Ok(catalog.view()?);
+        }
+        let (_spinner, mut options) = (common::spinner("reading"), ImportOptions::new());
+        let names = match (self.arguments.database.as_deref(), self.arguments.table.as_deref()) {
+            (None, Some(path)) => path.split_once('.').unzip(),
+            names => names,
+        };
+        options = names.0.into_iter().fold(options, ImportOptions::database);
+        let import = Import::new(names.1.into_iter().fold(options, ImportOptions::table))?;
+        let import = if path == "-" {
+            import.read("standard input", std::io::stdin().lock())
+        } else {
+            import.read_path(path)
+        };
+        Ok(import?.to_view()?)
+    }
+
+    fn open(&self, text: &str) -> Outcome<Side> {
+        let revision = text.parse::<Revision>();
+        let is_file = text == "-" || Path::new(text).exists();
+        let is_label =
+            || self.own().is_ok_and(|own| own.store().resolve(Revision::Label(text.into())).is_ok());
+        match &revision {
+            Ok(Revision::Label(_)) if is_file && text != "-" && self.target.store.exists() && is_label() => {
+                return Err(Failure::Usage(format!(
+                    "{text:?} is both a label and a file; write @{text} or ./{text}"
+                )));
+            }
+            Ok(Revision::Label(_)) | Err(_) if is_file => return self.file(text).map(Side::Catalog),
+            _ => {}
+        }
+        match text.rsplit_once('@').filter(|_| !(self.target.store.exists() && is_label())) {
+            Some(("", revision)) => Ok(Side::Catalog(self.own()?.view_at(revision.parse::<Revision>()?)?)),
+            Some((path, revision)) if Path::new(path).exists() => {
+                let catalog = self.catalog_at(Path::new(path))?;
+                let catalog = catalog
+                    .ok_or_else(|| Failure::Usage(format!("{path} is not a store, and has no commits")))?;
+                Ok(Side::Catalog(catalog.view_at(revision.parse::<Revision>()?)?))
+            }
+            Some((table, version)) => {
+                let view = self.present()?;
+                let (database, table) = find_table(&view, table)?;
+                Ok(Side::Version(
+                    view.table_version(&database, &table.name, version.parse::<VersionId>()?)?.into(),
+                ))
+            }
+            None if matches!(revision, Ok(Revision::Label(_)))
+                && !(self.target.store.exists() && is_label()) =>
+            {
+                Err(Failure::Usage(format!("there is no file and no label {text:?}")))
+            }
+            None => Ok(Side::Catalog(self.own()?.view_at(revision?)?)),
+        }
+    }
+
+    /// The side that goes with `from` when none is given.
+    fn latest(&self, from: &Side) -> Outcome<Side> {
+        let view = self.present()?;
+        Ok(match from {
+            Side::Catalog(_) => Side::Catalog(view),
+            Side::Version(table) => Side::Version(
+                view.table(table.database_name.as_deref().unwrap_or_default(), &table.name)?.into(),
+            ),
+        })
+    }
+}
+
+impl Diff {
+    fn compare(&self, printer: &mut Printer, sides: [Side; 2]) -> Outcome {
+        let mut print = |change: Change| {
+            if change.is_breaking || !self.breaking { printer.print(&change) } else { Ok(()) }
+        };
+        let hidden = match &sides {
+            [Side::Version(from), Side::Version(to)] => {
+                history::Diff::of_tables(from, to, self.all).map(print).transpose()?;
+                0
+            }
+            [Side::Catalog(from), Side::Catalog(to)] => {
+                let diff = history::Diff::new(from, to).noise(self.all);
+                let subject = match (&self.database, &self.table) {
+                    (Some(database), Some(table)) => Some(Subject::Table(database, table)),
+                    (Some(database), None) => Some(Subject::Database(database)),
+                    (None, table) => {
+                        table.as_deref().map(|path| find_subject(&[from, to], path)).transpose()?
+                    }
+                };
+                let diff = match subject {
+                    Some(Subject::Table(database, table)) => diff.table(database, table),
+                    Some(Subject::Database(name)) => diff.database(name),
+                    None => diff,
+                };
+                diff.for_each(&mut print)?.hidden
+            }
+            _ => return Err(Failure::Usage("a table version can be compared only with another".to_owned())),
+        };
+        printer.finish(hidden)
+    }
+
+    pub fn run(&self, target: &Target) -> Outcome {
+        let sides = Sides { arguments: self, target, own: OnceCell::new() };
+        let from = sides.open(&self.from)?;
+        let to = self.to.as_deref().map_or_else(|| sides.latest(&from), |to| sides.open(to))?;
+        let mut printer = Printer::new(self.json);
+        match self.compare(&mut printer, [from, to]) {
+            // `diff | head` has still found a difference.
+            Err(Failure::Output(cause)) if cause.kind() == std::io::ErrorKind::BrokenPipe => {}
+            outcome => outcome?,
+        }
+        if printer.changes > 0 { Err(Failure::Differences) } else { Ok(()) }
+    }
+}

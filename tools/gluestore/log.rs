@@ -1,0 +1,174 @@
+//! `log`.
+
+use std::time::Duration;
+
+use gluestore::model::{Text, Timestamp};
+use gluestore::{Action, Catalog, CommitInfo, Event, Revision, View};
+
+use crate::common::text::{counted, printable};
+use crate::common::{self, Outcome};
+use crate::names::{Subject, find_subject, full_name, with_subject};
+use crate::reading::Reading;
+use crate::{Target, output};
+
+const EVENTS_SHOWN: usize = 20;
+
+#[derive(clap::Args)]
+pub struct Log {
+    /// Only this database or table, back through its renames; a deleted one has a log too
+    #[arg(value_name = "DB[.TABLE]")]
+    subject: Option<String>,
+    /// Show at most this many commits
+    #[arg(short = 'n', long, value_name = "N")]
+    limit: Option<usize>,
+    /// Only the commits after this one
+    #[arg(long, value_name = "REV")]
+    after: Option<Revision>,
+    /// Wait for new commits, or go on from --after, and show them oldest first; with --json, one a line
+    #[arg(short, long, conflicts_with = "at")]
+    follow: bool,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+#[derive(serde::Serialize)]
+struct Entry {
+    #[serde(flatten)]
+    commit: CommitInfo,
+    #[serde(rename = "Labels")]
+    labels: Vec<String>,
+}
+
+fn labelled(commit: CommitInfo, labels: &[(String, u64)]) -> Entry {
+    let own = labels.iter().filter(|(_, number)| *number == commit.number);
+    Entry { labels: own.map(|(name, _)| name.clone()).collect(), commit }
+}
+
+fn describe(event: &Event) -> String {
+    let (count, version) =
+        (event.count, event.version_id.map(|id| format!(", at version {id}")).unwrap_or_default());
+    match event.action {
+        Action::Created => "created".to_owned(),
+        Action::Updated => format!("updated{version}"),
+        Action::Deleted => "deleted".to_owned(),
+        Action::Restored => format!("restored{version}"),
+        Action::Renamed => {
+            let database = event.former_database_name.as_deref().unwrap_or_default();
+            format!("renamed from {}", full_name(database, event.former_table_name.as_ref()))
+        }
+        Action::PartitionsAdded => format!("{} added", counted(count, "partition")),
+        Action::PartitionsUpdated => format!("{} updated", counted(count, "partition")),
+        Action::PartitionsDeleted => format!("{} deleted", counted(count, "partition")),
+        Action::VersionsAdded => format!("{} added", counted(count, "old version")),
+        Action::VersionsDeleted => format!("{} deleted", counted(count, "old version")),
+        Action::StatisticsChanged => "statistics changed".to_owned(),
+        Action::IndexesChanged => "partition indexes changed".to_owned(),
+        Action::FunctionsChanged => "functions changed".to_owned(),
+        Action::TagsChanged => "tags changed".to_owned(),
+        other => format!("{other:?}"),
+    }
+}
+
+pub fn print_events(events: &[Event]) -> Outcome {
+    for event in events.iter().take(EVENTS_SHOWN) {
+        let name = full_name(&event.database_name, event.table_name.as_ref());
+        output::line(&printable(&format!("  {name}: {}", describe(event))))?;
+    }
+    match events.len().saturating_sub(EVENTS_SHOWN) {
+        0 => Ok(()),
+        more => output::line(&format!("  and {more} more, which `log --json` lists")),
+    }
+}
+
+fn print_entry(Entry { commit, labels }: &Entry, catalog: &Catalog) -> Outcome {
+    let is_elsewhere = commit.account != catalog.account() || commit.region != catalog.region();
+    let parts = [
+        Some(format!("commit {}", commit.number)),
+        (!labels.is_empty()).then(|| format!("({})", labels.join(", "))),
+        Some(Timestamp::from_seconds(commit.time.as_seconds()).to_string()),
+        is_elsewhere.then(|| format!("[{} {}]", commit.account, commit.region)),
+        commit.author.as_ref().map(|author| format!("by {author}")),
+        commit.message.clone(),
+    ];
+    output::line(&printable(&parts.into_iter().flatten().collect::<Vec<_>>().join("  ")))?;
+    print_events(&commit.events)
+}
+
+/// The name that is being followed. It stays the same when its holder is renamed or swapped.
+struct Followed(Text, Option<Text>);
+
+impl Followed {
+    fn concerns(&self, event: &Event) -> bool {
+        let is = |database: Option<&Text>, table: &Option<Text>| {
+            database == Some(&self.0) && (self.1.is_none() || *table == self.1)
+        };
+        let ends_tables = matches!(event.action, Action::Deleted | Action::Renamed | Action::Restored);
+        let table = if event.table_name.is_none() && ends_tables {
+            [&self.1; 2]
+        } else {
+            [&event.table_name, &event.former_table_name]
+        };
+        is(Some(&event.database_name), table[0]) || is(event.former_database_name.as_ref(), table[1])
+    }
+}
+
+impl Log {
+    fn follow(&self, view: &View, after: u64) -> Outcome {
+        let (catalog, store) = (view.catalog(), view.catalog().store());
+        let folded = |name: &str| Text::from(name.to_lowercase());
+        let subject = self.subject.as_deref().map(|path| find_subject(&[view], path)).transpose()?;
+        let followed = subject.map(|subject| match subject {
+            Subject::Database(name) => Followed(folded(name), None),
+            Subject::Table(database, name) => Followed(folded(database), Some(folded(name))),
+        });
+        let (mut feed, mut left) = (store.commits_after(after)?, self.limit.unwrap_or(usize::MAX));
+        while left > 0 {
+            let Some(mut commit) = feed.next_within(Duration::MAX)? else { continue };
+            if let Some(followed) = &followed {
+                let is_here = commit.account == catalog.account() && commit.region == catalog.region();
+                commit.events.retain(|event| is_here && followed.concerns(event));
+            }
+            if !commit.events.is_empty() {
+                let entry = labelled(commit, &store.labels()?);
+                if self.reading.json {
+                    output::line(&serde_json::to_string(&entry)?)?
+                } else {
+                    print_entry(&entry, catalog)?
+                }
+                left -= 1;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn run(&self, target: &Target) -> Outcome {
+        let view = self.reading.view(target)?;
+        let store = view.catalog().store();
+        let after = self.after.clone().map(|revision| store.resolve(revision)).transpose()?;
+        if self.follow {
+            return self.follow(&view, after.unwrap_or(view.commit()));
+        }
+        // Commits that are asked for and gone would be a silent gap.
+        after.map(|after| store.commits_after(after)).transpose()?;
+        let log = match &self.subject {
+            None => view.log()?,
+            Some(path) => with_subject(path, |subject| match subject {
+                Subject::Database(name) => view.database_log(name),
+                Subject::Table(database, name) => view.table_log(database, name),
+            })?,
+        };
+        let labels = store.labels()?;
+        let mut entries = log
+            .take_while(|commit| commit.as_ref().map_or(true, |commit| Some(commit.number) > after))
+            .take(self.limit.unwrap_or(usize::MAX))
+            .map(|commit| commit.map(|commit| labelled(commit, &labels)))
+            .peekable();
+        if self.reading.json {
+            return output::json_list("Commits", entries);
+        }
+        if entries.peek().is_none() {
+            common::say("There is no commit to show.");
+        }
+        entries.try_for_each(|entry| print_entry(&entry?, view.catalog()))
+    }
+}
