@@ -110,7 +110,7 @@ impl Store {
 
     /// [`Store::fork`] for a store too large for memory. The temporary file goes when it is dropped.
     pub fn scratch_copy(&self) -> Result<Self> {
-        self.copy_into(self.scratch_file()?)
+        self.copy_into(&self.scratch_file()?)
     }
 
     /// An unnamed file beside the store, where there is likely room, or else in the system's folder.
@@ -121,7 +121,8 @@ impl Store {
             .map_err(|cause| Error::io("create a temporary file", cause))
     }
 
-    pub(crate) fn copy_into(&self, file: File) -> Result<Self> {
+    pub(crate) fn copy_into(&self, file: &File) -> Result<Self> {
+        let file = file.try_clone().map_err(|cause| Error::io("use a temporary file", cause))?;
         let copy = Engine::scratch(file, *self.engine().settings(), Arc::clone(self.engine().clock()))?;
         copy.copy_from(self.engine())?;
         Self::on(copy, None, None)

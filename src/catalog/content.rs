@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Caches, Transaction};
 use crate::codec::{Decoder, malformed, put_bytes, put_optional, put_varint};
-use crate::engine::{BlobId, Reader, blob_id};
+use crate::engine::{BlobId, Reader};
 use crate::error::{Error, Result};
 use crate::model::name::check_name;
 use crate::model::{Column, Columns, Extra, Parameters, Shared, StorageDescriptor, StorageFormat, Text};
@@ -55,7 +55,8 @@ fn take_parameters(input: &mut Decoder<'_>) -> Result<Option<Parameters>> {
 }
 
 fn encode_columns(columns: &[Column]) -> Vec<u8> {
-    let mut out = vec![COLUMNS_LAYOUT];
+    let mut out = Vec::with_capacity(64 * columns.len() + 1);
+    out.push(COLUMNS_LAYOUT);
     for column in columns {
         put_bytes(&mut out, column.name.as_bytes());
         put_optional(&mut out, column.data_type.as_deref());
@@ -142,21 +143,17 @@ impl Caches {
 
 impl Transaction {
     pub(super) fn intern_columns(&mut self, columns: &Columns) -> Result<BlobId> {
-        let id = blob_id(columns_digest(columns));
-        self.txn().intern(&id, || {
+        self.txn().intern(columns_digest(columns), || {
             for (index, column) in columns.iter().enumerate() {
                 check_name("column", &column.name)
                     .map_err(|error| error.within(format!("column {}", index + 1)))?;
                 column_rest(&column.extra).as_ref().map(storable_json).transpose()?;
             }
             Ok(encode_columns(columns))
-        })?;
-        Ok(id)
+        })
     }
 
     pub(super) fn intern_format(&mut self, format: &Shared<StorageFormat>) -> Result<BlobId> {
-        let id = blob_id(format_digest(format));
-        self.txn().intern(&id, || Ok(encode_format(&storable_json(format)?)))?;
-        Ok(id)
+        self.txn().intern(format_digest(format), || Ok(encode_format(&storable_json(format)?)))
     }
 }

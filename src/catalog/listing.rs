@@ -11,7 +11,7 @@ use crate::error::Result;
 /// How many objects are read at a time. Three batches just cover a page of 100 and a look beyond it.
 const BATCH: usize = 34;
 
-type Decode<'v, T> = Box<dyn Fn(&Reader<'_>, &[u8], &[u8]) -> Result<T> + Send + 'v>;
+type Decode<'v, T> = Box<dyn Fn(&Reader<'_>, &[u8], &[u8], u64) -> Result<T> + Send + 'v>;
 
 /// Objects in order, read a few at a time as the iterator advances. It ends after an error.
 pub struct Listing<'v, T> {
@@ -30,6 +30,16 @@ impl<'v, T> Listing<'v, T> {
         after: Option<Vec<u8>>,
         decode: impl Fn(&Reader<'_>, &[u8], &[u8]) -> Result<T> + Send + 'v,
     ) -> Self {
+        Self::stamped(view, prefix, after, move |reader, key, row, _| decode(reader, key, row))
+    }
+
+    /// [`Listing::new`], also showing `decode` the commit that wrote each row.
+    pub(super) fn stamped(
+        view: &'v View,
+        prefix: Vec<u8>,
+        after: Option<Vec<u8>>,
+        decode: impl Fn(&Reader<'_>, &[u8], &[u8], u64) -> Result<T> + Send + 'v,
+    ) -> Self {
         let end = prefix_end(&prefix);
         let next = Some(after.map_or(prefix, |key| prefix_end(&key)));
         Self { view, next, end, decode: Box::new(decode), ready: VecDeque::new() }
@@ -43,7 +53,7 @@ impl<'v, T> Listing<'v, T> {
                 self.next = Some(key.to_vec());
                 break;
             }
-            self.ready.push_back((self.decode)(&reader, key, value)?);
+            self.ready.push_back((self.decode)(&reader, key, value, scan.written()?)?);
             scan.advance()?;
         }
         Ok(())

@@ -1,8 +1,11 @@
-//! Content that many rows share, stored once under its hash.
+//! Content that many rows share, stored once.
+//!
+//! A blob is filed among those made about the same time, and an index finds it by its hash. Filed
+//! by hash alone, new blobs would land in every chunk, and neighbouring tables would share none.
 //!
 //! Blobs have no reference counts, which every write would have to keep up. A collection starts a
 //! new epoch, marks what the rows refer to, and sweeps unmarked blobs of earlier epochs. A writer
-//! that uses a blob meanwhile stamps it with the new epoch, and so keeps it.
+//! that uses a blob meanwhile stamps its index entry with the new epoch, and so keeps it.
 
 use std::collections::HashSet;
 
@@ -13,38 +16,71 @@ use super::txn::Txn;
 use crate::codec::{Decoder, put_varint};
 use crate::error::{Error, Result};
 
-/// The first half of the content's BLAKE3 hash.
-pub(crate) type BlobId = [u8; 16];
+const SHELF_LEN: usize = 4;
+const HASH_LEN: usize = 16;
 
-pub(crate) fn blob_id(digest: &[u8; 32]) -> BlobId {
-    std::array::from_fn(|index| digest[index])
+/// A shelf number, and the first half of the content's BLAKE3 hash. It names that content in any store.
+pub(crate) type BlobId = [u8; SHELF_LEN + HASH_LEN];
+
+fn content_key(id: &BlobId) -> [u8; 1 + size_of::<BlobId>()] {
+    std::array::from_fn(|at| if at == 0 { space::BLOB } else { id[at - 1] })
 }
 
-fn key(id: &BlobId) -> [u8; 17] {
-    let mut key = [space::BLOB; 17];
-    key[1..].copy_from_slice(id);
-    key
+fn index_key(hash: &[u8]) -> [u8; 1 + HASH_LEN] {
+    std::array::from_fn(|at| if at == 0 { space::BLOB_INDEX } else { hash[at - 1] })
+}
+
+fn id_of(shelf: [u8; SHELF_LEN], hash: &[u8]) -> BlobId {
+    std::array::from_fn(|at| if at < SHELF_LEN { shelf[at] } else { hash[at - SHELF_LEN] })
+}
+
+/// The blob that an index entry names, and the epoch in which it was last used.
+fn parse_entry(key: &[u8], value: &[u8]) -> Result<(BlobId, u64)> {
+    let (hash, mut input) = (Decoder(&key[1..]).array::<HASH_LEN>()?, Decoder(value));
+    Ok((id_of(input.array()?, &hash), input.varint()?))
 }
 
 impl Reader<'_> {
     pub(crate) fn blob<T>(&self, id: &BlobId, read: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
-        let row = self.get(&key(id))?.ok_or_else(|| Error::damaged("shared content is missing"))?;
-        read(space::split_stamp(row.value())?.1)
+        read(self.get(&content_key(id))?.ok_or_else(|| Error::damaged("shared content is missing"))?.value())
+    }
+
+    fn find_blob(&self, hash: &[u8]) -> Result<Option<(BlobId, u64)>> {
+        let key = index_key(hash);
+        self.get(&key)?.map(|entry| parse_entry(&key, entry.value())).transpose()
+    }
+
+    /// Checks that a blob which rows refer to is there, is whole, and is safe from collection.
+    pub(crate) fn verify_blob(&self, id: &BlobId) -> Result<()> {
+        let hash = self.blob(id, |content| Ok(blake3::hash(content)))?;
+        match self.find_blob(hash.as_bytes())? {
+            Some((indexed, _)) if indexed == *id => Ok(()),
+            _ => Err(Error::damaged("shared content does not match its hash")),
+        }
     }
 }
 
 impl Txn {
-    /// Makes sure that a blob is stored. `content` runs only if it is not.
-    pub(crate) fn intern(&mut self, id: &BlobId, content: impl FnOnce() -> Result<Vec<u8>>) -> Result<()> {
-        if let Some(row) = self.reader().get(&key(id))?
-            && Decoder(row.value()).varint()? == self.head.blob_epoch
-        {
-            return Ok(());
-        }
-        let mut stored = Vec::new();
-        put_varint(&mut stored, self.head.blob_epoch);
-        stored.extend(content()?);
-        self.write(&key(id), Some(&stored))
+    /// Makes sure that the content with this hash is stored. `content` runs only if it is not.
+    pub(crate) fn intern(
+        &mut self,
+        hash: &[u8; 32],
+        content: impl FnOnce() -> Result<Vec<u8>>,
+    ) -> Result<BlobId> {
+        let (found, mut batch) = (self.reader().find_blob(hash)?, self.batch());
+        let id = match found {
+            Some((id, epoch)) if epoch == self.head.blob_epoch => return Ok(id),
+            Some((id, _)) => id,
+            None => {
+                let id = id_of((self.head.last_id.wrapping_add(self.head.commit) as u32).to_be_bytes(), hash);
+                batch.write(&content_key(&id), None, Some(&content()?));
+                id
+            }
+        };
+        let mut entry = id[..SHELF_LEN].to_vec();
+        put_varint(&mut entry, self.head.blob_epoch);
+        batch.write(&index_key(hash), None, Some(&entry));
+        self.apply(batch).map(|()| id)
     }
 }
 
@@ -59,8 +95,13 @@ impl Maintenance<'_> {
             Ok(txn.head.blob_epoch)
         })?;
         let live = mark(&self.engine.reader()?)?;
-        self.sweep(&[space::BLOB], |_, key, stored| {
-            Ok(live.contains(&Decoder(&key[1..]).array()?) || Decoder(stored).varint()? >= epoch)
+        self.sweep(&[space::BLOB_INDEX], |_, key, value| {
+            parse_entry(key, value).map(|(id, used)| live.contains(&id) || used >= epoch)
+        })?;
+        self.sweep(&[space::BLOB], |reader, key, _| {
+            let id: BlobId = Decoder(&key[1..]).array()?;
+            Ok(live.contains(&id)
+                || reader.find_blob(&id[SHELF_LEN..])?.is_some_and(|(indexed, _)| indexed == id))
         })
     }
 }

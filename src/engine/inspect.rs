@@ -8,7 +8,7 @@ use super::journal::Memtable;
 use super::kv::{Find, Pages};
 use super::reader::Reader;
 use super::space::{self, PastRow};
-use super::{Engine, blob_id, chunks};
+use super::{Engine, chunks};
 use crate::error::{Error, Result};
 
 fn require(holds: bool, fault: &str) -> Result<()> {
@@ -50,10 +50,6 @@ impl Reader<'_> {
                 chunk.key(row).clone_into(&mut previous);
             }
             Ok(())
-        })?;
-        self.prefix(&[space::BLOB])?.try_for_each(|key, stored| {
-            let digest = blake3::hash(space::split_stamp(stored)?.1);
-            require(key[1..] == blob_id(digest.as_bytes()), "shared content does not match its hash")
         })?;
         self.verify_history()?;
         self.verify_log()

@@ -33,7 +33,7 @@ use std::time::Duration;
 use arc_swap::{ArcSwap, ArcSwapOption};
 use parking_lot::{Condvar, Mutex};
 
-pub(crate) use self::blobs::{BlobId, blob_id};
+pub(crate) use self::blobs::BlobId;
 use self::chunks::ChunkCache;
 pub(crate) use self::journal::Head;
 use self::journal::{Memtable, Snapshot};

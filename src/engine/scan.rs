@@ -51,6 +51,15 @@ impl<'a> Scan<'a> {
         }
     }
 
+    /// The commit that wrote the row here, in a versioned space.
+    pub(crate) fn written(&self) -> Result<u64> {
+        let cursor = match (self.position, &self.past) {
+            (Position::Past { .. }, Some((past, _))) => past,
+            _ => &self.current,
+        };
+        Ok(space::split_stamp(cursor.row().unwrap_or_default().1)?.0)
+    }
+
     #[inline]
     pub(crate) fn advance(&mut self) -> Result<()> {
         match (self.position, &mut self.past) {

@@ -18,8 +18,10 @@ pub(crate) const SUBJECT: u8 = 0xF2;
 pub(crate) const LABEL: u8 = 0xF3;
 /// A commit below the horizon that can still be read.
 pub(crate) const KEPT: u8 = 0xF4;
-/// Content hash to content.
+/// A blob's id to its content.
 pub(crate) const BLOB: u8 = 0xF5;
+/// Content hash to the rest of its blob's id, and the epoch of its last use.
+pub(crate) const BLOB_INDEX: u8 = 0xF6;
 
 pub(super) fn is_versioned(key: &[u8]) -> bool {
     key.first().is_some_and(|space| *space < FIRST_PLAIN)

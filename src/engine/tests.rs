@@ -241,9 +241,7 @@ fn plain_rows_take_no_commit_and_leave_no_history() {
 fn a_blob_used_during_a_collection_survives_it() {
     let engine = Disk::new().open();
     let intern = |content: &[u8]| {
-        let id = blob_id(blake3::hash(content).as_bytes());
-        engine.write(|txn| txn.intern(&id, || Ok(content.to_vec()))).unwrap();
-        id
+        engine.write(|txn| txn.intern(blake3::hash(content).as_bytes(), || Ok(content.to_vec()))).unwrap()
     };
     let (reused, garbage) = (intern(b"reused"), intern(b"garbage"));
     let collected = Maintenance::new(&engine).collect_blobs(|_| {

@@ -20,7 +20,7 @@ pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
     if name.is_empty() {
         return Err(Error::invalid(format!("a {what} needs a name")));
     }
-    let fault = if name.chars().nth(MAX_NAME_CHARS).is_some() {
+    let fault = if name.len() > MAX_NAME_CHARS && name.chars().nth(MAX_NAME_CHARS).is_some() {
         "is longer than 255 characters"
     } else if name.bytes().any(|byte| byte < b' ' && byte != b'\t') {
         "holds a line break or another control character"

@@ -1,5 +1,5 @@
 use gluestore::interchange::{DumpFormat, DumpOptions, Import, ImportOptions, Snapshot, dump};
-use gluestore::model::{Column, Database, StorageDescriptor, Table};
+use gluestore::model::{Column, Database, Partition, StorageDescriptor, Table, Timestamp};
 use gluestore::{Catalog, ErrorKind, Store};
 
 use crate::support::{Folder, LAKE, dumped, empty, fill, import, import_with, keyed, kind, numbered};
@@ -33,6 +33,18 @@ fn every_way_in_gives_the_same_catalog_and_the_same_bytes() {
     fill(&original, &[("n", "int")], numbered(0..3));
     let widened = original.write(|tx| {
         tx.update_table("db", keyed("t", &[("n", "int"), ("m", "int")]))?;
+        let odd = ["tab\there", "line\nbreak", "", " ", "\r", "plain"];
+        let described = |text: &str| {
+            let columns = [Column::new("c", "int").comment(text)];
+            StorageDescriptor::default().columns(columns).location(text).parameters([("k", text)])
+        };
+        let partition = |(nth, text): (usize, &str)| {
+            let time = Timestamp::from_micros(nth as i64 - 3);
+            Partition::new([&nth.to_string(), text])
+                .storage_descriptor(described(odd[nth / 3 % 6]))
+                .last_access_time(time)
+        };
+        tx.add_partitions("db", "t", odd.into_iter().cycle().take(40).enumerate().map(partition))?;
         (0..7).try_for_each(|nth| {
             let columns = [Column::new("c", "int").comment((nth % 6).to_string().repeat(1 << 20))];
             tx.create_table(
@@ -50,7 +62,9 @@ fn every_way_in_gives_the_same_catalog_and_the_same_bytes() {
     let direct = import_with(&imported, ImportOptions::new(), &bytes).unwrap();
     merged.write(|tx| tx.create_database(Database::new("zz"))).unwrap();
     assert_eq!(kind(Snapshot::read(&bytes[..]).unwrap().load(&merged)), Some(ErrorKind::InvalidInput));
-    assert_eq!(import_with(&merged, ImportOptions::new(), &bytes).unwrap(), direct);
+    let mut staged = import_with(&merged, ImportOptions::new(), &bytes).unwrap();
+    staged.notes.clear();
+    assert_eq!(staged, direct);
     merged.write(|tx| tx.delete_database("zz")).unwrap();
     for copy in [loaded, imported, merged] {
         assert!(dumped(&copy) == dumped(&original) && snapshot(&copy) == bytes);
@@ -100,9 +114,15 @@ table 0 0 {"Name": "t", "VersionId": "3", "StorageDescriptor": {"Location": "s3:
     let catalog = empty();
     let load = |version, lines: &str| Snapshot::read(&framed(version, lines)[..])?.load(&catalog);
     assert!(load(2, lines).unwrap_err().to_string().contains("upgrade"));
-    for bad in
-        ["table 1 0 {}\n", "crawler {}\n", "partition - - {\"Values\": [\"1\"]}\n", "tags [\n", "tags {}"]
-    {
+    for bad in [
+        "table 1 0 {}\n",
+        "crawler {}\n",
+        "like\t1\n",
+        "columns\ta\tint\n",
+        "partition - - {\"Values\": [\"1\"]}\n",
+        "tags [\n",
+        "tags {}",
+    ] {
         assert!(load(1, &format!("{lines}{bad}")).unwrap_err().to_string().starts_with("line 5: "), "{bad}");
     }
     assert_eq!(load(1, lines).unwrap().number(), 1);

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use gluestore::interchange::{self, Changes, ImportOptions, ImportReport};
-use gluestore::{Catalog, Committed, Retention, Store};
+use gluestore::{Catalog, Committed, Store};
 
 use crate::common::text::printable;
 use crate::common::{self, DEFAULT_STORE, Outcome};
@@ -103,9 +103,9 @@ impl Import {
         if existing.is_none() {
             // A new store is built aside, so that a refused import leaves no file behind.
             let (catalog, committed) = apply(Store::in_memory()?.scratch_copy()?)?;
-            match catalog.store().compact_into(&target.store, Retention::new()) {
+            match catalog.store().copy_to(&target.store) {
                 Err(_) if target.store.exists() => {}
-                written => return Ok(written.map(|_| (catalog, committed))?),
+                written => return Ok(written.map(|()| (catalog, committed))?),
             }
         }
         apply(Store::options().retention_interval(None).open(&target.store)?)

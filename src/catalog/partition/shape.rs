@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::catalog::content::{columns_weight, storable_json, stored_json};
 use crate::catalog::{Caches, Transaction};
 use crate::codec::Record;
-use crate::engine::{BlobId, Reader, blob_id};
+use crate::engine::{BlobId, Reader};
 use crate::error::Result;
 use crate::model::{Column, Columns, Extra, Parameters, Partition, Shared, StorageFormat, Text};
 
@@ -133,9 +133,7 @@ impl Shape {
         };
         // No fingerprint depends on this id, so the archived bytes will do as the thing hashed.
         let bytes = record.encode()?;
-        let id = blob_id(blake3::hash(&bytes).as_bytes());
-        tx.txn().intern(&id, || Ok(bytes))?;
-        Ok(id)
+        tx.txn().intern(blake3::hash(&bytes).as_bytes(), || Ok(bytes))
     }
 
     /// The blobs that a stored shape refers to.

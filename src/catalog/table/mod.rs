@@ -8,13 +8,13 @@ mod write;
 
 use std::sync::Arc;
 
-use self::record::{TableHead, decode_version};
+use self::record::{TableHead, blobs_of_version, decode_version};
 pub use self::write::UpdateOptions;
 use super::content::columns_weight;
 use super::database::DatabaseRef;
 use super::fingerprint::{Fingerprint, Tally};
 use super::{Listing, View, keys};
-use crate::engine::{Reader, Row};
+use crate::engine::{BlobId, Reader, Row};
 use crate::error::{Error, ObjectKind, Quoted, Result};
 use crate::model::name::folded;
 use crate::model::value::KeyType;
@@ -24,6 +24,7 @@ use crate::model::{Table, Text, VersionId};
 pub(super) struct LoadedTable {
     pub(super) definition: Table,
     pub(super) key_types: Vec<KeyType>,
+    blobs: [Option<BlobId>; 3],
 }
 
 /// A table that exists, found by name.
@@ -80,24 +81,35 @@ impl View {
         })
     }
 
-    /// The current version, and the size of its row.
-    pub(super) fn read_current(&self, reader: &Reader<'_>, head: &TableHead) -> Result<(Table, usize)> {
+    /// The current version, and its row.
+    pub(super) fn read_current(&self, reader: &Reader<'_>, head: &TableHead) -> Result<(Table, Row)> {
         let row = reader.get(&keys::version(head.id, head.version))?;
         let row = row.ok_or_else(|| Error::damaged("a table's current version is missing"))?;
-        Ok((decode_version(self.caches(), reader, row.value())?, row.value().len()))
+        Ok((decode_version(self.caches(), reader, row.value())?, row))
     }
 
     pub(super) fn load_table(&self, reader: &Reader<'_>, table: &TableRef) -> Result<Arc<LoadedTable>> {
+        self.load_head(reader, &table.head, table.row.as_ref().map(Row::written))
+    }
+
+    /// `written` is the commit that stored the head.
+    fn load_head(
+        &self,
+        reader: &Reader<'_>,
+        head: &TableHead,
+        written: Option<u64>,
+    ) -> Result<Arc<LoadedTable>> {
         let load = || {
-            let (definition, row_len) = self.read_current(reader, &table.head)?;
+            let (definition, row) = self.read_current(reader, head)?;
             let columns =
                 definition.storage_descriptor.as_ref().and_then(|descriptor| descriptor.columns.as_ref());
-            let weight = size_of::<LoadedTable>() + 2 * row_len + columns_weight(columns);
-            Ok((Arc::new(LoadedTable { key_types: key_types(&definition), definition }), weight))
+            let weight = size_of::<LoadedTable>() + 2 * row.value().len() + columns_weight(columns);
+            let (key_types, blobs) = (key_types(&definition), blobs_of_version(row.value())?);
+            Ok((Arc::new(LoadedTable { definition, key_types, blobs }), weight))
         };
         // Until a commit is durable, its number and ids may yet be given to other content.
-        match table.row.as_ref().map(Row::written).filter(|written| *written <= reader.head().commit) {
-            Some(written) => self.caches().tables.get_or_load((table.head.id, written), load),
+        match written.filter(|written| *written <= reader.head().commit) {
+            Some(written) => self.caches().tables.get_or_load((head.id, written), load),
             None => load().map(|(loaded, _)| loaded),
         }
     }
@@ -126,8 +138,9 @@ impl View {
 
     /// The tables whose names sort after `name`, to resume a listing.
     pub fn tables_after(&self, database: &str, name: &str) -> Result<Listing<'_, Table>> {
-        self.list_tables(database, name, move |reader, database, name, head| {
-            Ok(self.situate(self.read_current(reader, &head)?.0, database, name, head.version))
+        self.list_tables(database, name, move |reader, database, name, (head, written)| {
+            let definition = self.load_head(reader, &head, Some(written))?.definition.clone();
+            Ok(self.situate(definition, database, name, head.version))
         })
     }
 
@@ -145,17 +158,17 @@ impl View {
         &'v self,
         database: &str,
         after: &str,
-        decode: impl Fn(&Reader<'_>, &DatabaseRef, Text, TableHead) -> Result<T> + Send + 'v,
+        decode: impl Fn(&Reader<'_>, &DatabaseRef, Text, (TableHead, u64)) -> Result<T> + Send + 'v,
     ) -> Result<Listing<'v, T>> {
         let database = self.open_database(&self.reader()?, database)?;
         let prefix = keys::owned(keys::TABLE, database.id);
         let (prefix_len, after) = (prefix.len(), keys::table(database.id, &folded(after)));
-        Ok(Listing::new(self, prefix, Some(after), move |reader, key, row| {
+        Ok(Listing::stamped(self, prefix, Some(after), move |reader, key, row, written| {
             decode(
                 reader,
                 &database,
                 keys::name_after(key, prefix_len)?.as_ref().into(),
-                TableHead::decode(row)?,
+                (TableHead::decode(row)?, written),
             )
         }))
     }

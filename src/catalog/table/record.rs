@@ -7,13 +7,14 @@
 use rkyv::option::ArchivedOption;
 use rkyv::string::ArchivedString;
 
+use super::LoadedTable;
 use crate::catalog::content::{
     canonical_json, columns_digest, fill_defaults, format_digest, put_parameters, storable_json, stored_json,
 };
 use crate::catalog::fingerprint::{Fingerprint, Tally, describe_columns, describe_descriptor};
 use crate::catalog::{Caches, Transaction};
 use crate::codec::{Decoder, Record, put_optional, put_varint, zigzag};
-use crate::engine::{BlobId, Reader, blob_id};
+use crate::engine::{BlobId, Reader};
 use crate::error::{Error, Quoted, Result};
 use crate::model::name::stored_name;
 use crate::model::shape::is_member;
@@ -168,32 +169,33 @@ fn entries(parameters: Option<&Parameters>) -> Option<Vec<Entry>> {
 pub(in crate::catalog) fn encode_version(
     tx: &mut Transaction,
     table: &Table,
-    replaced: Option<&Table>,
+    replaced: Option<&LoadedTable>,
 ) -> Result<Vec<u8>> {
-    let old = replaced.and_then(|table| table.storage_descriptor.as_ref());
-    let intern =
-        |tx: &mut Transaction, columns: &Option<Columns>, old: Option<&Option<Columns>>| match columns {
+    let old = replaced.and_then(|table| table.definition.storage_descriptor.as_ref());
+    let [keys_id, columns_id, format_id] = replaced.map(|table| table.blobs).unwrap_or_default();
+    let intern = |tx: &mut Transaction, columns: &Option<Columns>, old: Option<&Option<Columns>>, old_id| {
+        match columns {
             Some(same) if old.and_then(Option::as_ref).map(columns_digest) == Some(columns_digest(same)) => {
-                Ok(Some(blob_id(columns_digest(same))))
+                Ok(old_id)
             }
             _ => columns.as_ref().map(|columns| tx.intern_columns(columns)).transpose(),
-        };
+        }
+    };
     let string = |text: &Option<Text>| text.as_deref().map(str::to_owned);
     let descriptor = match &table.storage_descriptor {
         None => None,
         Some(descriptor) => Some(DescriptorRecord {
-            columns: intern(tx, &descriptor.columns, old.map(|old| &old.columns))?,
-            format: match old {
-                Some(old) if format_digest(&old.format) == format_digest(&descriptor.format) => {
-                    blob_id(format_digest(&old.format))
-                }
+            columns: intern(tx, &descriptor.columns, old.map(|old| &old.columns), columns_id)?,
+            format: match old.zip(format_id) {
+                Some((old, id)) if format_digest(&old.format) == format_digest(&descriptor.format) => id,
                 _ => tx.intern_format(&descriptor.format)?,
             },
             location: string(&descriptor.location),
             parameters: entries(descriptor.parameters.as_ref()),
         }),
     };
-    let partition_keys = intern(tx, &table.partition_keys, replaced.map(|old| &old.partition_keys));
+    let partition_keys =
+        intern(tx, &table.partition_keys, replaced.map(|old| &old.definition.partition_keys), keys_id);
     let times = [table.create_time, table.update_time, table.last_access_time, table.last_analyzed_time];
     VersionRecord {
         descriptor,
@@ -258,8 +260,8 @@ pub(in crate::catalog) fn decode_version(caches: &Caches, reader: &Reader<'_>, r
     })
 }
 
-/// The blobs that a version's row refers to.
-pub(in crate::catalog) fn blobs_of_version(row: &[u8]) -> Result<Vec<BlobId>> {
+/// The blobs of a version's partition keys, columns and format.
+pub(in crate::catalog) fn blobs_of_version(row: &[u8]) -> Result<[Option<BlobId>; 3]> {
     VersionRecord::decode(row, |record| {
         let descriptor = record.descriptor.as_ref();
         let ids = [
@@ -267,7 +269,7 @@ pub(in crate::catalog) fn blobs_of_version(row: &[u8]) -> Result<Vec<BlobId>> {
             descriptor.and_then(|d| d.columns.as_ref()),
             descriptor.map(|d| &d.format),
         ];
-        Ok(ids.into_iter().flatten().copied().collect())
+        Ok(ids.map(Option::<&BlobId>::copied))
     })
 }
 

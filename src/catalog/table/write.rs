@@ -1,7 +1,7 @@
 //! Creating, updating and deleting tables.
 
 use super::record::{TableHead, encode_version, fingerprint_of, prepare};
-use super::{TableRef, find_table, key_types};
+use super::{LoadedTable, TableRef, find_table, key_types};
 use crate::catalog::database::DatabaseRef;
 use crate::catalog::declared_index::check_new_keys;
 use crate::catalog::event::{Action, Event};
@@ -164,7 +164,7 @@ impl Transaction {
             new.head.set = self.txn().new_id();
             self.copy_partitions(old.head.set, new.head.set, &types)?;
         }
-        self.write_current(&new, &table, Some(&before.definition))?;
+        self.write_current(&new, &table, Some(&before))?;
         self.record(Event::of_table(Action::Updated, &new));
         self.retally(&new, Some(old.member(&partitions)), Some(new.member(&partitions)))
     }
@@ -173,7 +173,7 @@ impl Transaction {
         &mut self,
         table: &TableRef,
         definition: &Table,
-        replaced: Option<&Table>,
+        replaced: Option<&LoadedTable>,
     ) -> Result<()> {
         let row = encode_version(self, definition, replaced)
             .map_err(|error| error.within(format!("table {}", Quoted(&table.name))))?;

@@ -44,7 +44,7 @@ impl Reachable {
 pub(super) fn referenced_blobs(reader: &Reader<'_>, stop: &Stop) -> Result<HashSet<BlobId>> {
     let (mut blobs, mut last_shape) = (HashSet::new(), None);
     reader.each_ever(&[keys::VERSION], |_, row| {
-        blobs.extend(blobs_of_version(row)?);
+        blobs.extend(blobs_of_version(row)?.into_iter().flatten());
         stop.check()
     })?;
     reader.each_ever(&[keys::PARTITION], |_, row| {

@@ -38,6 +38,21 @@ pub struct CompactReport {
     pub total_pause: Duration,
 }
 
+fn write_new<T>(path: &Path, fill: impl FnOnce(&File) -> Result<T>) -> Result<T> {
+    let failed = |cause| Error::io(format_args!("write {}", path.display()), cause);
+    if path.symlink_metadata().is_ok() {
+        return Err(Error::new(
+            ErrorKind::AlreadyExists,
+            format!("{} exists; give the copy a new name", path.display()),
+        ));
+    }
+    let scratch = scratch_beside(path).map_err(failed)?;
+    let filled = fill(scratch.as_file())?;
+    scratch.as_file().sync_all().map_err(failed)?;
+    scratch.persist_noclobber(path).map_err(|refused| failed(refused.error))?;
+    sync_directory_of(path).map_err(failed).map(|()| filled)
+}
+
 impl Store {
     /// Prunes as `rule` allows, removes what nothing can reach, packs the rest and shrinks the file.
     ///
@@ -69,20 +84,12 @@ impl Store {
 
     /// Writes a compacted copy to a new file, and leaves this store and its writers alone.
     pub fn compact_into(&self, path: impl AsRef<Path>, rule: Retention) -> Result<CompactReport> {
-        let path = path.as_ref();
-        let failed = |cause| Error::io(format_args!("write {}", path.display()), cause);
-        if path.symlink_metadata().is_ok() {
-            return Err(Error::new(
-                ErrorKind::AlreadyExists,
-                format!("{} exists; give the copy a new name", path.display()),
-            ));
-        }
-        let scratch = scratch_beside(path).map_err(failed)?;
-        let report = self.compact_copy(scratch.as_file(), rule)?;
-        scratch.as_file().sync_all().map_err(failed)?;
-        scratch.persist_noclobber(path).map_err(|refused| failed(refused.error))?;
-        sync_directory_of(path).map_err(failed)?;
-        Ok(report)
+        write_new(path.as_ref(), |file| self.compact_copy(file, rule))
+    }
+
+    /// Writes a copy, history and all, to a new file that appears only once it is whole.
+    pub fn copy_to(&self, path: impl AsRef<Path>) -> Result<()> {
+        write_new(path.as_ref(), |file| self.copy_into(file)?.sync())
     }
 
     /// Reports what [`Store::compact`] would do, by doing it to a temporary copy.
@@ -93,7 +100,7 @@ impl Store {
     fn compact_copy(&self, file: &File, rule: Retention) -> Result<CompactReport> {
         let failed = |cause| Error::io("use a temporary file", cause);
         let bytes_before = self.file_bytes()?;
-        let report = self.copy_into(file.try_clone().map_err(failed)?)?.compact(rule)?;
+        let report = self.copy_into(file)?.compact(rule)?;
         let bytes_after = Some(file.metadata().map_err(failed)?.len());
         Ok(CompactReport {
             bytes_before,

@@ -50,7 +50,7 @@ fn kind_of(space: u8) -> &'static str {
         keys::TABLE | keys::VERSION | keys::PLACE => "tables and versions",
         keys::PARTITION | keys::PARTITION_TALLY => "partitions",
         keys::INDEX | keys::DECLARED_INDEXES => "partition indexes",
-        space::BLOB => "shared columns and formats",
+        space::BLOB | space::BLOB_INDEX => "shared columns and formats",
         space::HISTORY => "history",
         space::LOG | space::SUBJECT | space::LABEL | space::KEPT => "commit log",
         _ => "other",
@@ -98,7 +98,7 @@ impl View {
         let mut counts = Counts::default();
         for database in self.databases() {
             counts.databases += 1;
-            let children = self.list_tables(&database?.name, "", |reader, _, _, head| {
+            let children = self.list_tables(&database?.name, "", |reader, _, _, (head, _)| {
                 let mut versions = 0;
                 reader.prefix(&keys::owned(keys::VERSION, head.id))?.try_for_each(|_, _| {
                     versions += 1;

@@ -69,7 +69,7 @@ fn crowded_tables(
 ) -> Result<Vec<u64>> {
     let (view, mut crowded) = (catalog.view()?, Vec::new());
     for database in view.databases() {
-        let tables = view.list_tables(&database?.name, "", |reader, _, _, head| {
+        let tables = view.list_tables(&database?.name, "", |reader, _, _, (head, _)| {
             Ok(oldest_kept(reader, &head, keep, cutoff)?.map(|_| head.id))
         })?;
         for table in tables {

@@ -27,7 +27,7 @@ impl Store {
         let commit = self.engine().view_at(self.resolve(revision)?)?;
         let reader = self.engine().reader()?;
         reader.verify()?;
-        referenced_blobs(&reader, &Stop::default())?.iter().try_for_each(|id| reader.blob(id, |_| Ok(())))?;
+        referenced_blobs(&reader, &Stop::default())?.iter().try_for_each(|id| reader.verify_blob(id))?;
         drop(reader);
 
         let mut counts = Counts::default();
@@ -139,6 +139,7 @@ mod tests {
             keys::INDEX,
             keys::PLACE,
             space::BLOB,
+            space::BLOB_INDEX,
             space::LOG,
         ];
         for lost in spaces {

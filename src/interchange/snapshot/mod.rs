@@ -1,5 +1,6 @@
 //! Snapshots: a whole catalog at one commit, as one small checksummed file. docs/snapshots.md has the format.
 
+mod brief;
 mod frame;
 mod load;
 mod read;

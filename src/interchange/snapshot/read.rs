@@ -1,16 +1,15 @@
-//! Parsing a snapshot's lines, on a thread of its own so that the caller only stores.
+//! Parsing a snapshot's lines.
 
 use std::io::{BufRead, BufReader, Read, Seek};
 
 use serde::de::DeserializeOwned;
 
-use super::{Record, SHARED_BYTES, Snapshot};
+use super::{Record, SHARED_BYTES, Snapshot, brief};
 use crate::error::{Error, Quoted, Result};
+use crate::interchange::Limits;
 use crate::interchange::expansion::Expanding;
 use crate::model::stream::Described;
-use crate::model::{Columns, Shared, StorageFormat};
-
-const BATCH_BYTES: usize = 64 << 10;
+use crate::model::{Columns, Partition, Shared, StorageFormat};
 
 /// A record with the number of its line.
 pub(in crate::interchange) type Records<'a> = &'a mut dyn Iterator<Item = Result<(u64, Record)>>;
@@ -20,6 +19,8 @@ struct Parser {
     columns: Vec<Columns>,
     formats: Vec<Shared<StorageFormat>>,
     shared_bytes: usize,
+    /// The last partition that was given in full.
+    model: Option<Partition>,
 }
 
 fn parsed<T: DeserializeOwned>(json: &str) -> Result<T> {
@@ -53,7 +54,9 @@ impl Parser {
                 "the line does not end within {max_object_bytes} bytes; raise --max-object-bytes"
             )));
         };
-        let (kind, rest) = line.split_once(' ').unwrap_or((line, ""));
+        let (kind, rest) = line.split_once([' ', '\t']).unwrap_or((line, ""));
+        let (is_brief, miscounted) =
+            (line[kind.len()..].starts_with('\t'), || Error::invalid("the line has the wrong fields"));
         if matches!(kind, "columns" | "format") {
             self.shared_bytes += rest.len();
             if self.shared_bytes > max_object_bytes.saturating_mul(2).saturating_add(SHARED_BYTES) {
@@ -61,7 +64,10 @@ impl Parser {
             }
         }
         Ok(Some(match kind {
-            "partition" => Record::Partition(self.described(rest)?),
+            "like" => Record::Partition(
+                self.model.as_ref().and_then(|model| brief::partition(rest, model)).ok_or_else(miscounted)?,
+            ),
+            "partition" => Record::Partition(self.model.insert(self.described(rest)?).clone()),
             "table" => Record::Table(Box::new(self.described(rest)?)),
             "version" => Record::Version(Box::new(self.described(rest)?)),
             "database" => Record::Database(parsed(rest)?),
@@ -69,7 +75,14 @@ impl Parser {
             "function" => Record::Function(parsed(rest)?),
             "index" => Record::Index(parsed(rest)?),
             "statistics" => Record::Statistics(parsed(rest)?),
-            "columns" => return parsed(rest).map(|columns| self.columns.push(columns)).map(|()| None),
+            "columns" => {
+                self.columns.push(if is_brief {
+                    brief::columns(rest).ok_or_else(miscounted)?.into()
+                } else {
+                    parsed(rest)?
+                });
+                return Ok(None);
+            }
             "format" => return parsed(rest).map(|format| self.formats.push(format)).map(|()| None),
             "forget" => {
                 *self = Self::default();
@@ -86,51 +99,30 @@ impl Parser {
 }
 
 impl Snapshot {
-    /// Gives `send` the records in batches, for as long as it returns true.
-    fn parse(&self, send: impl Fn(Vec<Result<(u64, Record)>>) -> bool) -> Result<()> {
-        let unreadable = |cause| Error::invalid(format!("cannot read the snapshot: {cause}"));
-        let mut bytes = self.bytes.lock();
-        bytes.rewind().map_err(unreadable)?;
-        let text = Expanding::new(&mut *bytes, self.limits.max_expansion, |input| {
-            Ok(Box::new(zstd::Decoder::new(input)?))
-        });
-        let mut text = BufReader::with_capacity(1 << 20, text.map_err(unreadable)?);
-        let most = self.limits.max_object_bytes;
-        let (mut parser, mut line, mut batch, mut batch_bytes) =
-            (Parser::default(), Vec::new(), Vec::new(), 0);
-        for number in 1.. {
-            line.clear();
-            if text.by_ref().take(most as u64).read_until(b'\n', &mut line).map_err(unreadable)? == 0 {
-                break;
-            }
-            let record =
-                parser.line(&line, most).map_err(|error| error.within(format_args!("line {number}")))?;
-            batch.extend(record.map(|record| Ok((number, record))));
-            batch_bytes += line.len();
-            if batch_bytes >= BATCH_BYTES {
-                if !send(std::mem::take(&mut batch)) {
-                    break;
-                }
-                batch_bytes = 0;
-            }
-        }
-        send(batch);
-        Ok(())
-    }
-
     pub(in crate::interchange) fn with_records<T>(
         &self,
         consume: impl FnOnce(Records<'_>) -> Result<T>,
     ) -> Result<T> {
-        std::thread::scope(|scope| {
-            let (sender, receiver) = crossbeam::channel::bounded(16);
-            let parser = std::thread::Builder::new().spawn_scoped(scope, move || {
-                if let Err(error) = self.parse(|batch| sender.send(batch).is_ok()) {
-                    let _ = sender.send(vec![Err(error)]);
-                }
-            });
-            parser.map_err(|cause| Error::io("start a thread", cause))?;
-            consume(&mut receiver.into_iter().flatten())
-        })
+        let unreadable = |cause| Error::invalid(format!("cannot read the snapshot: {cause}"));
+        let (mut bytes, Limits { max_object_bytes, max_expansion }) = (self.bytes.lock(), self.limits);
+        bytes.rewind().map_err(unreadable)?;
+        let text =
+            Expanding::new(&mut *bytes, max_expansion, |input| Ok(Box::new(zstd::Decoder::new(input)?)));
+        let mut text = BufReader::with_capacity(128 << 10, text.map_err(unreadable)?);
+        let (mut parser, mut line, mut number) = (Parser::default(), Vec::new(), 0);
+        let mut next = || loop {
+            line.clear();
+            number += 1;
+            if text.by_ref().take(max_object_bytes as u64).read_until(b'\n', &mut line).map_err(unreadable)?
+                == 0
+            {
+                return Ok(None);
+            }
+            let parsed = parser.line(&line, max_object_bytes);
+            if let Some(record) = parsed.map_err(|error| error.within(format_args!("line {number}")))? {
+                return Ok(Some((number, record)));
+            }
+        };
+        consume(&mut std::iter::from_fn(|| next().transpose()))
     }
 }

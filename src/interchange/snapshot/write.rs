@@ -5,7 +5,7 @@ use std::io::Write;
 
 use serde::Serialize;
 
-use super::{SHARED_BYTES, frame};
+use super::{SHARED_BYTES, brief, frame};
 use crate::catalog::{Counts, View};
 use crate::error::Result;
 use crate::interchange::dump::{each_database, write_failed};
@@ -20,20 +20,38 @@ struct Named<T> {
     last: Option<(Shared<T>, usize)>,
 }
 
-impl<T: PartialEq + Serialize> Named<T> {
-    /// Writes a line for the value if it is new.
-    fn number_of(&mut self, kind: &str, value: Shared<T>, out: &mut Vec<u8>) -> usize {
+impl<T: PartialEq> Named<T> {
+    /// Writes the value's line if it is new.
+    fn number_of(
+        &mut self,
+        value: Shared<T>,
+        put: impl FnOnce(&T, &mut Vec<u8>),
+        out: &mut Vec<u8>,
+    ) -> usize {
         if let Some((_, number)) = self.last.as_ref().filter(|(last, _)| *last == value) {
             return *number;
         }
-        let (mut json, next) = (Vec::new(), self.numbers.len());
-        put_json(&mut json, &value);
-        let number = *self.numbers.entry(json).or_insert_with_key(|json| {
-            [kind.as_bytes(), b" ", json, b"\n"].iter().for_each(|part| out.extend_from_slice(part));
-            self.bytes += json.len();
+        let (mut line, next) = (Vec::new(), self.numbers.len());
+        put(&value, &mut line);
+        let number = *self.numbers.entry(line).or_insert_with_key(|line| {
+            out.extend_from_slice(line);
+            self.bytes += line.len();
             next
         });
         self.last.insert((value, number)).1
+    }
+}
+
+fn put_line(start: &str, object: &impl Serialize, out: &mut Vec<u8>) {
+    out.extend_from_slice(start.as_bytes());
+    out.push(b' ');
+    put_json(out, object);
+    out.push(b'\n');
+}
+
+fn put_columns(columns: &Vec<Column>, out: &mut Vec<u8>) {
+    if !brief::put_columns(columns, out) {
+        put_line("columns", columns, out);
     }
 }
 
@@ -47,10 +65,11 @@ struct Lines<W: Write> {
 
 impl<W: Write> Lines<W> {
     fn plain(&mut self, start: &str, object: &impl Serialize) -> Result<()> {
-        self.buffer.extend_from_slice(start.as_bytes());
-        self.buffer.push(b' ');
-        put_json(&mut self.buffer, object);
-        self.buffer.push(b'\n');
+        put_line(start, object, &mut self.buffer);
+        self.flush_if_full()
+    }
+
+    fn flush_if_full(&mut self) -> Result<()> {
         if self.buffer.len() >= 256 << 10 {
             self.body.write_all(&self.buffer).map_err(write_failed)?;
             self.buffer.clear();
@@ -70,8 +89,12 @@ impl<W: Write> Lines<W> {
                 descriptor
                     .columns
                     .take()
-                    .map(|columns| self.columns.number_of("columns", columns, &mut self.buffer)),
-                Some(self.formats.number_of("format", format, &mut self.buffer)),
+                    .map(|columns| self.columns.number_of(columns, put_columns, &mut self.buffer)),
+                Some(self.formats.number_of(
+                    format,
+                    |format, out| put_line("format", format, out),
+                    &mut self.buffer,
+                )),
             ];
         }
         self.buffer.extend_from_slice(kind.as_bytes());
@@ -89,11 +112,15 @@ impl<W: Write> Lines<W> {
             self.described(if nth == 0 { "table" } else { "version" }, version)?;
             counts.table_versions += 1;
         }
+        let mut model = None;
         for partition in view.partitions(database, table) {
-            self.described(
-                "partition",
-                Partition { database_name: None, table_name: None, catalog_id: None, ..partition? },
-            )?;
+            let partition =
+                Partition { database_name: None, table_name: None, catalog_id: None, ..partition? };
+            if model.as_ref().is_some_and(|model| brief::put_partition(&partition, model, &mut self.buffer)) {
+                self.flush_if_full()?;
+            } else {
+                self.described("partition", model.insert(partition).clone())?;
+            }
             counts.partitions += 1;
         }
         counts.tables += 1;
