@@ -58,6 +58,11 @@ impl CommitInfo {
 }
 
 impl Store {
+    /// The unbroken run of commits that can be read, up to the latest. Labelled ones before it can be too.
+    pub fn history(&self) -> Result<std::ops::RangeInclusive<u64>> {
+        self.engine().reader().map(|reader| reader.head().horizon..=reader.head().commit)
+    }
+
     /// The record of a commit that has not been pruned.
     pub fn commit_info(&self, number: u64) -> Result<CommitInfo> {
         if number == 0 {

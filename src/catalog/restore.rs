@@ -41,6 +41,8 @@ struct TablePlan {
     version: VersionId,
     /// The current version of the living table that has those ids. Its later versions stay.
     living_version: Option<VersionId>,
+    /// What that table is called now.
+    living_name: Option<(DatabaseRef, Text)>,
 }
 
 struct DatabasePlan {
@@ -120,19 +122,20 @@ impl Restore<'_> {
     }
 
     fn database(&mut self, name: &str) -> Result<()> {
-        let source = match database_in(self.past, name)? {
-            // Perhaps it has been renamed since.
-            None => {
-                let living = self.tx.open_database(&self.tx.reader()?, name)?;
-                self.past.database_by_id(&self.past.reader()?, living.id)?
-            }
-            found => found,
-        };
-        self.write_database(self.plan_database(source, name.into())?)
+        self.write_database(self.plan_database(self.past_database(name)?, name.into())?)
+    }
+
+    /// The database that had this name, or else the one that has it now, if it is old enough.
+    fn past_database(&self, name: &str) -> Result<Option<DatabaseRef>> {
+        if let Some(found) = database_in(self.past, name)? {
+            return Ok(Some(found));
+        }
+        let living = self.tx.open_database(&self.tx.reader()?, name)?;
+        self.past.database_by_id(&self.past.reader()?, living.id)
     }
 
     fn table(&mut self, database: &str, name: &str) -> Result<()> {
-        let source = match table_in(self.past, database_in(self.past, database)?.as_ref(), name)? {
+        let source = match table_in(self.past, self.past_database(database)?.as_ref(), name)? {
             None => {
                 let living = self.tx.open_table(&self.tx.reader()?, database, name)?;
                 self.past.table_by_id(&self.past.reader()?, living.head.id)?
@@ -202,8 +205,9 @@ impl Restore<'_> {
             let is_same = living.head.fingerprint == source.head.fingerprint;
             version = version.max(if is_same { living.head.version } else { living.next_version()? });
         }
-        let living_version = heir.filter(|_| !self.rewinds).map(|heir| heir.head.version);
-        Ok(TablePlan { source: source.head, ids, version, living_version })
+        let living_version = heir.as_ref().filter(|_| !self.rewinds).map(|heir| heir.head.version);
+        let living_name = heir.map(|heir| (heir.database, heir.name));
+        Ok(TablePlan { source: source.head, ids, version, living_version, living_name })
     }
 
     fn write_database(&mut self, plan: DatabasePlan) -> Result<()> {
@@ -278,6 +282,11 @@ impl Restore<'_> {
         if self.tx.write_if_different(&keys::owned(keys::PLACE, id), Some(&key))? || has_written {
             // Decoded tables are cached by when their head was written, so even an equal one is.
             self.tx.txn().write(&key, Some(&head))?;
+            if let Some((home, name)) =
+                plan.living_name.as_ref().filter(|(home, name)| keys::table(home.id, name) != key)
+            {
+                self.tx.record(Event::of_table(Action::Renamed, &table).formerly(home, Some(name)));
+            }
             self.tx.record(Event::of_table(Action::Restored, &table));
         }
         Ok(table)

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::Engine;
 use super::chunks;
 use super::journal::{Head, Snapshot};
 use super::kv;
@@ -11,6 +10,7 @@ use super::log;
 use super::reader::{Reader, Row};
 use super::run::{Run, Stack};
 use super::space;
+use super::{BlobId, Engine};
 use crate::codec::put_varint;
 use crate::error::{Error, ErrorKind, Result};
 
@@ -71,6 +71,8 @@ pub(crate) struct Txn {
     is_commit: bool,
     is_broken: bool,
     changes: Run,
+    /// Blobs that it has lately found to be stored.
+    pub(super) interned: Vec<BlobId>,
     /// The ids that the commit can be found by.
     pub(crate) subjects: BTreeSet<u64>,
     pub(crate) summary: Vec<u8>,
@@ -100,6 +102,7 @@ impl Txn {
             is_commit: false,
             is_broken: false,
             changes: Run::default(),
+            interned: Vec::new(),
             subjects: BTreeSet::new(),
             summary: Vec::new(),
             author: None,
@@ -207,6 +210,7 @@ impl Txn {
             self.is_broken = true;
             return;
         }
+        self.interned.clear();
         self.own = savepoint.own;
         self.head = savepoint.head;
         self.is_commit = savepoint.is_commit;

@@ -46,6 +46,7 @@ impl ColumnDiff<'_> {
             let first = self.details.len();
             let sides = [&old[from], &new[to]].map(|column| Column { name: "".into(), ..column.clone() });
             members::compare([&sides[0], &sides[1]], self.details);
+            // A comment inside a type counts as spelling too.
             let is_respelled = typed[0][from].1 == typed[1][to].1;
             for detail in self.details.split_off(first) {
                 let is_type = detail.name == "Type";

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{Change, Detail, Edit, members};
 use crate::catalog::{Changed, Coverage, View};
-use crate::error::{Error, IfPresent, ObjectKind, Result};
+use crate::error::{Error, IfPresent, ObjectKind, Quoted, Result};
 use crate::model::name::folded;
 use crate::model::{Table, Text};
 
@@ -112,9 +112,14 @@ impl<'v> Diff<'v> {
                 Error::invalid("stopped")
             })
         };
-        let mut walk =
-            Walk { diff: self, changed: &changed, summary: DiffSummary::default(), visit: &mut visit };
-        let outcome = walk.catalog().map(|()| walk.summary);
+        let mut walk = Walk {
+            diff: self,
+            changed: &changed,
+            met_scope: false,
+            summary: DiffSummary::default(),
+            visit: &mut visit,
+        };
+        let outcome = walk.catalog().and_then(|()| walk.check_scope()).map(|()| walk.summary);
         outcome.map_err(|error| failure.unwrap_or_else(|| error.into()))
     }
 
@@ -161,6 +166,7 @@ fn lone_side<T>(sides: &[Option<T>; 2]) -> Option<usize> {
 struct Walk<'a> {
     diff: &'a Diff<'a>,
     changed: &'a Changed,
+    met_scope: bool,
     summary: DiffSummary,
     visit: &'a mut dyn FnMut(Change) -> Result<()>,
 }
@@ -178,18 +184,19 @@ impl Walk<'_> {
         Ok(self.diff.views[side].table_fingerprint(database, name).if_present()?.is_some())
     }
 
-    /// A name that neither side has is a mistake, not an empty diff.
+    /// A name that was not compared is a mistake, not an empty diff.
     fn check_scope(&self) -> Result<()> {
-        let Some(database) = &self.diff.database else { return Ok(()) };
-        let find = |view: &View| match &self.diff.table {
-            Some(table) => view.table_fingerprint(database, table).map(drop),
-            None => view.table_count(database).map(drop),
+        let Some(database) = self.diff.database.as_ref().filter(|_| !self.met_scope) else { return Ok(()) };
+        let (object, name) = match &self.diff.table {
+            Some(table) => (ObjectKind::Table, format!("{database}.{table}")),
+            None => (ObjectKind::Database, database.to_string()),
         };
-        find(self.diff.views[0]).if_present()?.map_or_else(|| find(self.diff.views[1]), Ok)
+        let is_partial = self.diff.views.iter().any(|view| view.coverage.is_some());
+        let lack = if is_partial { "the file does not hold" } else { "neither side has" };
+        Err(Error::not_found(object, format!("{lack} {}", Quoted(&name))))
     }
 
     fn catalog(&mut self) -> Result<()> {
-        self.check_scope()?;
         let views = self.diff.views;
         let names = match &self.diff.database {
             Some(only) => [only.clone()].into(),
@@ -216,6 +223,7 @@ impl Walk<'_> {
     fn database(&mut self, sides: &[Option<Text>; 2]) -> Result<()> {
         let (diff, views) = (self.diff, self.diff.views);
         let Some(name) = sides[1].as_ref().or(sides[0].as_ref()) else { return Ok(()) };
+        self.met_scope |= diff.table.is_none();
         let mut tables = match &diff.table {
             Some(only) => [only.clone()].into(),
             None => self.changed.table_names(views, sides.each_ref().map(Option::as_deref))?,
@@ -223,13 +231,15 @@ impl Walk<'_> {
         if let [Some(from), Some(to)] = sides {
             let names = [from.as_str(), to];
             let is_equal = diff.skips(|view, side| view.database_fingerprint(names[side]))?;
-            if is_equal {
-                tables.clear();
-            } else if !diff.noise {
-                Changed::drop_equal_tables(views, names, &mut tables)?;
-            }
-            if diff.table.is_none() && !(is_equal && from == to) {
-                self.database_definitions([from, to])?;
+            if diff.table.is_none() {
+                if is_equal {
+                    tables.clear();
+                } else if !diff.noise {
+                    Changed::drop_equal_tables(views, names, &mut tables)?;
+                }
+                if !is_equal || from != to {
+                    self.database_definitions([from, to])?;
+                }
             }
         } else if diff.table.is_none() {
             self.report(Change::new(ObjectKind::Database, Edit::of(sides), name, None))?;
@@ -293,7 +303,8 @@ impl Walk<'_> {
                 Some(table) if self.has_table(side, &table)? => Ok(Some(table)),
                 _ => Ok(None),
             })?;
-        let mut is_renamed = false;
+        // With one table in scope, no line for its database says that it has moved.
+        let mut is_renamed = diff.table.is_some() && databases[0] != databases[1];
         if let Some((side, Some(table))) = lone_side(&sides).map(|side| (side, sides[side].clone())) {
             match views[side].table_name_in(views[1 - side], &table.0, &table.1)? {
                 Some(other) if self.has_table(side, &other)? => {}
@@ -306,6 +317,7 @@ impl Walk<'_> {
             ([Some((database, name)), _] | [_, Some((database, name))], Some(side))
                 if diff.reports_lone(side, |lists| lists.all_tables_of.contains(database)) =>
             {
+                self.met_scope = true;
                 let partition_count = Some(views[side].partitions(database, name).count()?);
                 let change = Change::new(ObjectKind::Table, Edit::of(&sides), database, Some(name));
                 self.report(Change { partition_count, ..change })
@@ -316,6 +328,7 @@ impl Walk<'_> {
 
     fn table_pair(&mut self, names: [&TableName; 2], is_renamed: bool) -> Result<()> {
         let (diff, views, (database, table)) = (self.diff, self.diff.views, names[1]);
+        self.met_scope = true;
         let edit = if is_renamed { Edit::Renamed } else { Edit::Changed };
         let mut change = Change::new(ObjectKind::Table, edit, database, Some(table));
         change.former_name = is_renamed.then(|| format!("{}.{}", names[0].0, names[0].1).into());
@@ -327,10 +340,14 @@ impl Walk<'_> {
         }
         self.report(change)?;
 
-        let indexes = both(|side| {
+        let indexes: [BTreeMap<_, _>; 2] = both(|side| {
             let indexes = views[side].partition_indexes(&names[side].0, &names[side].1)?.into_iter();
             Ok(indexes.map(|index| ((Vec::new(), index.index_name.clone()), index)).collect())
         })?;
+        let only_statistics_differ = !diff.noise
+            && indexes[0] == indexes[1]
+            && !diff.skips(|view, side| view.documents_fingerprint(&names[side].0, &names[side].1))?;
+        self.summary.hidden += u64::from(only_statistics_differ);
         self.attachments(ObjectKind::PartitionIndex, (database, Some(table)), indexes)?;
         if !diff.is_made_up(|side, coverage| coverage.undefined_partitions_of.contains(names[side]))
             && !diff.skips(|view, side| view.partitions_fingerprint(&names[side].0, &names[side].1))?

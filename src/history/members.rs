@@ -43,13 +43,8 @@ const NOISY_PARAMETERS: [&str; 18] = [
     "transient_lastDdlTime",
 ];
 /// These change which rows a reader finds.
-const BREAKING_PARAMETERS: [&str; 5] = [
-    "table_type",
-    "skip.header.line.count",
-    "skip.footer.line.count",
-    "storage.location.template",
-    "projection.enabled",
-];
+const BREAKING_PARAMETERS: [&str; 4] =
+    ["table_type", "skip.header.line.count", "skip.footer.line.count", "storage.location.template"];
 
 fn is_blank(value: Option<&Value>) -> bool {
     match value {
@@ -64,6 +59,7 @@ fn detail_of(path: &[&str], values: [Option<&Value>; 2]) -> Detail {
     let texts = values
         .map(|value| value.map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned)));
     let (mut is_noise, mut is_breaking) = (values.into_iter().all(is_blank), false);
+    let is_respelled = matches!(&texts, [Some(from), Some(to)] if from.eq_ignore_ascii_case(to));
     let (aspect, name) = match path {
         ["StorageDescriptor", "Location"] | ["LocationUri"] => {
             let [from, to] =
@@ -74,7 +70,8 @@ fn detail_of(path: &[&str], values: [Option<&Value>; 2]) -> Detail {
         }
         ["Parameters", name] | ["StorageDescriptor", "Parameters", name] => {
             is_noise = NOISY_PARAMETERS.contains(name) || name.starts_with("spark.sql.statistics.");
-            is_breaking = BREAKING_PARAMETERS.contains(name);
+            is_noise |= *name == "table_type" && is_respelled;
+            is_breaking = BREAKING_PARAMETERS.contains(name) || name.starts_with("projection.");
             (Aspect::Parameter, if path.len() == 2 { &path[1..] } else { path })
         }
         ["StorageDescriptor", member @ ..] if !member.is_empty() => {
@@ -99,6 +96,10 @@ fn detail_of(path: &[&str], values: [Option<&Value>; 2]) -> Detail {
         }
         _ => {
             is_noise |= path.first().is_some_and(|member| NOISY_MEMBERS.contains(member));
+            is_breaking = match path {
+                ["TableType"] => texts.iter().flatten().any(|kind| kind == "VIRTUAL_VIEW"),
+                _ => matches!(path, ["TargetTable" | "TargetDatabase", ..]),
+            };
             (Aspect::Other, path)
         }
     };

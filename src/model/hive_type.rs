@@ -51,13 +51,38 @@ impl<'a> Parser<'a> {
             self.take_while(|c| !":<>,".contains(c))
         };
         self.take(':')?;
-        Some((name.to_owned(), self.any(depth)?))
+        let field = self.any(depth)?;
+        if self.take_comment_word() {
+            self.take('\'')?;
+            let mut is_escaped = false;
+            let end = self.0.find(|c| {
+                !std::mem::replace(&mut is_escaped, false) && {
+                    is_escaped = c == '\\';
+                    c == '\''
+                }
+            })?;
+            self.0 = &self.0[end + 1..];
+        }
+        Some((name.to_owned(), field))
+    }
+
+    fn take_comment_word(&mut self) -> bool {
+        let split = self.0.trim_start().split_at_checked("comment".len());
+        split
+            .filter(|(word, _)| word.eq_ignore_ascii_case("comment"))
+            .map(|(_, rest)| self.0 = rest)
+            .is_some()
     }
 
     fn any(&mut self, depth: usize) -> Option<HiveType> {
         let depth = Some(depth + 1).filter(|depth| *depth <= MAX_DEPTH)?;
-        let words = self.take_while(|c| c.is_ascii_alphanumeric() || c == '_' || c.is_whitespace());
-        let name = words.split_whitespace().collect::<Vec<_>>().join(" ").to_ascii_lowercase();
+        let name = self.take_while(|c| c.is_ascii_alphanumeric() || c == '_').to_ascii_lowercase();
+        if name == "double" {
+            let mut ahead = Parser(self.0);
+            if ahead.take_while(|c| c.is_ascii_alphabetic()).eq_ignore_ascii_case("precision") {
+                self.0 = ahead.0;
+            }
+        }
         if self.take('<').is_none() {
             let number = |parser: &mut Self| parser.take_while(|c| c.is_ascii_digit()).parse().ok();
             let sizes = if self.take('(').is_some() { self.list(')', number)? } else { Vec::new() };
@@ -87,7 +112,6 @@ impl HiveType {
             "integer" => "int".to_owned(),
             "long" => "bigint".to_owned(),
             "numeric" => "decimal".to_owned(),
-            "double precision" => "double".to_owned(),
             _ => name,
         };
         if name == "decimal" {
@@ -139,7 +163,8 @@ mod tests {
 
     #[test]
     fn spelling_goes_and_nonsense_stays_as_it_is() {
-        let spelled = " STRUCT< `a b` : Array<INTEGER> , m:map<string, Decimal>, e:struct<> >";
+        let spelled =
+            " STRUCT< `a b` : Array<INTEGER> , m:map<string, Decimal> COMMENT 'it\\'s, >', e:struct<> >";
         assert_eq!(
             HiveType::parse(spelled).to_string(),
             "struct<a b:array<int>,m:map<string,decimal(10,0)>,e:struct<>>"

@@ -124,3 +124,17 @@ fn a_follower_that_nobody_reads_holds_up_no_writer() {
     assert!(numbers.eq(1..=41));
     assert!(follower.wait().unwrap().success());
 }
+
+#[test]
+fn commits_that_are_asked_for_and_gone_are_an_error_even_behind_a_label() {
+    let folder = Folder::with_lake();
+    folder.ok(&["gluestore", "label", "first"]);
+    for names in [["raw", "a"], ["a", "b"]] {
+        folder.ok(&["gluestore", "rename", names[0], names[1]]);
+    }
+    folder.ok(&["catalog-compact", "--keep-history", "1"]);
+    assert_eq!(
+        ["0", "1", "2"].map(|after| folder.run(&["gluestore", "log", "--after", after]).status),
+        [2, 2, 0]
+    );
+}

@@ -99,6 +99,7 @@ fn bad_usage_exits_with_2_and_prints_no_data() {
         &["gluestore", "log", "lake.nope"],
         &["gluestore", "log", "--follow", "--after", "9"],
         &["gluestore", "label", "7th"],
+        &["gluestore", "restore", "--to", "30d"],
         &["gluestore", "diff", "nope"],
         &["gluestore", "diff", "0", "--table", "lake.nope", "--json"],
         &["gluestore", "diff", "lake.events@0", "1"],

@@ -123,3 +123,15 @@ fn renames_keep_versions_and_partitions_and_refuse_a_taken_name() {
     moved.unwrap();
     assert_eq!(dumped(&catalog), before);
 }
+
+#[test]
+fn a_dropped_table_is_found_through_its_renamed_database() {
+    let catalog = empty();
+    fill(&catalog, KEYS, numbered(0..3));
+    catalog.write(|tx| tx.rename_database("db", "new").and(tx.delete_table("new", "t"))).unwrap();
+    let past = catalog.view_at(1).unwrap();
+    catalog.write(|tx| tx.restore_table(&past, "new", "t")).unwrap();
+    let view = catalog.view().unwrap();
+    assert_eq!(view.partitions("new", "t").count().unwrap(), 3);
+    assert!(gluestore::history::Diff::new(&past, &view).table("db", "t").to_vec().unwrap()[0].is_breaking);
+}

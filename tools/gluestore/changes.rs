@@ -141,7 +141,7 @@ impl Printer {
         Ok(change.details.iter().try_for_each(|detail| writeln!(self.out, "{}", detail_line(detail)))?)
     }
 
-    pub fn finish(&mut self, hidden: u64) -> Outcome {
+    pub fn finish(&mut self, hidden: u64, sought: &str) -> Outcome {
         let (changes, breaking) = (self.changes, self.breaking);
         self.end_partitions()?;
         if self.json {
@@ -154,7 +154,7 @@ impl Printer {
         self.out.flush()?;
         if !self.json {
             let found = if changes == 0 {
-                "No differences.".to_owned()
+                format!("No {sought}.")
             } else {
                 format!("{}, {breaking} breaking.", counted(changes, "difference"))
             };

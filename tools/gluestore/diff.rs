@@ -11,7 +11,7 @@ use gluestore::{Catalog, ErrorKind, Revision, Store, View};
 use crate::Target;
 use crate::changes::Printer;
 use crate::common::{self, Failure, Outcome};
-use crate::names::{Subject, find_subject, find_table};
+use crate::names::{find_table, with_table};
 
 #[derive(clap::Args)]
 #[command(after_help = "Each side is one of:
@@ -79,7 +79,16 @@ impl Sides<'_> {
         }
         match Store::options().read_only(true).open(path) {
             Err(error) if matches!(error.kind(), ErrorKind::NotAStore | ErrorKind::StoreMissing) => Ok(None),
-            store => self.target.address.catalog_in(&store?).map(Some),
+            store => {
+                let catalog = self.target.address.catalog_in(&store?)?;
+                if catalog.view()?.databases().next().is_none() && !catalog.store().catalogs()?.is_empty() {
+                    common::note(&format!(
+                        "{} has databases only in another --account or --region",
+                        path.display()
+                    ));
+                }
+                Ok(Some(catalog))
+            }
         }
     }
 
@@ -126,7 +135,12 @@ impl Sides<'_> {
             }
             Some((table, version)) => {
                 let view = self.present()?;
-                let (database, table) = find_table(&view, table)?;
+                let (database, table) = find_table(&view, table).map_err(|failure| match failure {
+                    Failure::Usage(why) => {
+                        Failure::Usage(format!("{table:?} is no file, and no table: {why}"))
+                    }
+                    other => other,
+                })?;
                 Ok(Side::Version(
                     view.table_version(&database, &table.name, version.parse::<VersionId>()?)?.into(),
                 ))
@@ -158,29 +172,31 @@ impl Diff {
             if change.is_breaking || !self.breaking { printer.print(&change) } else { Ok(()) }
         };
         let hidden = match &sides {
+            [Side::Version(_), _] if self.database.is_some() || self.table.is_some() => {
+                return Err(Failure::Usage("table versions take no --database or --table".to_owned()));
+            }
             [Side::Version(from), Side::Version(to)] => {
                 history::Diff::of_tables(from, to, self.all).map(print).transpose()?;
                 0
             }
             [Side::Catalog(from), Side::Catalog(to)] => {
                 let diff = history::Diff::new(from, to).noise(self.all);
-                let subject = match (&self.database, &self.table) {
-                    (Some(database), Some(table)) => Some(Subject::Table(database, table)),
-                    (Some(database), None) => Some(Subject::Database(database)),
-                    (None, table) => {
-                        table.as_deref().map(|path| find_subject(&[from, to], path)).transpose()?
+                let has_database = |name| from.table_count(name).or_else(|_| to.table_count(name));
+                let diff = match (&self.database, &self.table) {
+                    (Some(database), Some(table)) => diff.table(database, table),
+                    (Some(database), None) => diff.database(database),
+                    (None, Some(path)) => {
+                        let (database, table) =
+                            with_table(path, |names| has_database(names.0).map(|_| names))?;
+                        diff.table(database, table)
                     }
-                };
-                let diff = match subject {
-                    Some(Subject::Table(database, table)) => diff.table(database, table),
-                    Some(Subject::Database(name)) => diff.database(name),
-                    None => diff,
+                    (None, None) => diff,
                 };
                 diff.for_each(&mut print)?.hidden
             }
             _ => return Err(Failure::Usage("a table version can be compared only with another".to_owned())),
         };
-        printer.finish(hidden)
+        printer.finish(hidden, if self.breaking { "breaking differences" } else { "differences" })
     }
 
     pub fn run(&self, target: &Target) -> Outcome {

@@ -149,7 +149,12 @@ impl Log {
             return self.follow(&view, after.unwrap_or(view.commit()));
         }
         // Commits that are asked for and gone would be a silent gap.
-        after.map(|after| store.commits_after(after)).transpose()?;
+        let oldest = *store.history()?.start();
+        after
+            .map(|after| {
+                (after.saturating_add(1)..oldest).try_for_each(|commit| store.commit_info(commit).map(drop))
+            })
+            .transpose()?;
         let log = match &self.subject {
             None => view.log()?,
             Some(path) => with_subject(path, |subject| match subject {
@@ -169,6 +174,10 @@ impl Log {
         if entries.peek().is_none() {
             common::say("There is no commit to show.");
         }
-        entries.try_for_each(|entry| print_entry(&entry?, view.catalog()))
+        entries.try_for_each(|entry| print_entry(&entry?, view.catalog()))?;
+        if oldest > 1 && after.is_none() && self.limit.is_none() {
+            common::say(&format!("The commits before {oldest} have been pruned, labels aside."));
+        }
+        Ok(())
     }
 }

@@ -47,22 +47,22 @@ impl Retention {
             let _spinner = common::spinner("pruning");
             store.apply_retention()?;
         }
-        let stats = store.stats()?;
+        let (oldest, latest) = store.history()?.into_inner();
         if self.json {
             let [history, versions] =
                 [rule.history, rule.versions].map(|keep| keep.map(|keep| keep.to_string()));
             return output::json(&json!({
                 "KeepHistory": history,
                 "KeepVersions": versions,
-                "OldestCommit": stats.oldest_commit,
-                "LatestCommit": stats.latest_commit,
+                "OldestCommit": oldest,
+                "LatestCommit": latest,
             }));
         }
         let shown = |keep: Option<Keep>| keep.map_or("all".to_owned(), |keep| keep.to_string());
         output::facts([
             ("keep history", shown(rule.history)),
             ("keep versions", shown(rule.versions)),
-            ("history now", format!("commits {} to {}", stats.oldest_commit, stats.latest_commit)),
+            ("history now", format!("commits {oldest} to {latest}")),
         ])?;
         if sets && !self.apply && rule != gluestore::Retention::new() {
             common::say("A server or service that has the store open applies this; `--apply` does so now.");

@@ -5,7 +5,7 @@ use gluestore::{Catalog, Committed, Revision};
 use serde_json::json;
 
 use crate::common::{self, Failure, Outcome};
-use crate::names::{Subject, find_subject, with_table};
+use crate::names::{Subject, find_subject, with_subject, with_table};
 use crate::{Target, changes, log, output};
 
 /// What every command that makes a commit takes.
@@ -62,26 +62,40 @@ impl Restore {
         };
         let catalog = target.address.as_user_in(&store)?;
         let (past, before) = (catalog.view_at(self.to.clone())?, catalog.view()?);
-        let subject =
-            self.subject.as_deref().map(|path| find_subject(&[&past, &before], path)).transpose()?;
+        if past.commit() == 0 && matches!(self.to, Revision::Time(_) | Revision::Age(_)) {
+            return Err(Failure::Usage(
+                "the store was empty at that time; write --to 0 if you mean to delete".to_owned(),
+            ));
+        }
         let spinner = common::spinner("restoring");
-        let committed = catalog.write(|tx| {
-            let what = self.subject.as_deref().unwrap_or("the catalog");
-            let message = self.committing.message.clone();
-            tx.set_message(message.unwrap_or_else(|| format!("restore {what} to commit {}", past.commit())));
-            match subject {
-                None => tx.restore_catalog(&past),
-                Some(Subject::Database(name)) => tx.restore_database(&past, name),
-                Some(Subject::Table(database, name)) => tx.restore_table(&past, database, name),
-            }
-        })?;
+        let restore = |subject| {
+            catalog.write(|tx| {
+                let what = self.subject.as_deref().unwrap_or("the catalog");
+                let message = self.committing.message.clone();
+                tx.set_message(
+                    message.unwrap_or_else(|| format!("restore {what} to commit {}", past.commit())),
+                );
+                match subject {
+                    None => tx.restore_catalog(&past),
+                    Some(Subject::Database(name)) => tx.restore_database(&past, name),
+                    Some(Subject::Table(database, name)) => tx.restore_table(&past, database, name),
+                }
+            })
+        };
+        let committed = match &self.subject {
+            None => restore(None)?,
+            Some(path) => with_subject(path, |subject| restore(Some(subject)))?,
+        };
         drop(spinner);
         if !self.dry_run {
             return self.committing.report(&catalog, &committed);
         }
         let (after, mut printer) = (catalog.view()?, changes::Printer::new(self.committing.json));
         let summary = Diff::new(&before, &after).for_each(|change| printer.print(&change))?;
-        printer.finish(summary.hidden)?;
+        printer.finish(summary.hidden, "differences")?;
+        if summary.changes == 0 && committed.changed() {
+            common::say("It would still make a commit, for table versions, statistics or times.");
+        }
         common::say("Dry run: nothing was stored.");
         Ok(())
     }

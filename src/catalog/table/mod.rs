@@ -179,6 +179,11 @@ impl View {
         Ok(Tally::load(&reader, keys::DATABASE_TALLY, self.open_database(&reader, database)?.id)?.count)
     }
 
+    /// The fingerprint of a table's statistics and declared indexes.
+    pub(crate) fn documents_fingerprint(&self, database: &str, name: &str) -> Result<Fingerprint> {
+        Ok(self.open_table(&self.reader()?, database, name)?.head.documents.fingerprint(b'a'))
+    }
+
     /// The fingerprint of a table's definition, apart from its name and its partitions.
     pub fn table_fingerprint(&self, database: &str, name: &str) -> Result<Fingerprint> {
         Ok(self.open_table(&self.reader()?, database, name)?.head.fingerprint)

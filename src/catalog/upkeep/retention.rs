@@ -44,7 +44,8 @@ impl fmt::Display for Keep {
             Self::Count(count) => return count.max(&1).fmt(f),
             Self::Age(age) => age.as_secs().saturating_add((age.subsec_nanos() > 0).into()),
         };
-        let whole = AGE_UNITS[..4].iter().rev().find(|(_, unit)| seconds.is_multiple_of(*unit));
+        let whole =
+            AGE_UNITS[..4].iter().rev().find(|(_, unit)| seconds > 0 && seconds.is_multiple_of(*unit));
         let (letter, unit) = whole.unwrap_or(&AGE_UNITS[0]);
         write!(f, "{}{letter}", seconds / unit)
     }

@@ -11,6 +11,7 @@ use walkdir::WalkDir;
 use super::report::Notes;
 use crate::error::{Error, Result};
 use crate::interchange::expansion::Expanding;
+use crate::interchange::snapshot::is_snapshot;
 use crate::interchange::unreadable;
 
 const EXTENSIONS: [&str; 6] = ["json", "jsonl", "ndjson", "gz", "zst", "zstd"];
@@ -84,6 +85,11 @@ fn unpacked<'r>(mut input: impl Read + 'r, most_times: u64) -> io::Result<Box<dy
 pub(super) fn decoded<'r>(input: impl Read + 'r, most_times: u64) -> io::Result<Box<dyn Read + 'r>> {
     let mut input = unpacked(input, most_times)?;
     let start = start_of(&mut input, 262)?;
+    if is_snapshot(&start) || start.starts_with(b"database {") {
+        return Err(io::Error::other(
+            "it is a snapshot that was packed again, unpacked or damaged; use the original",
+        ));
+    }
     if start.get(257..262) == Some(b"ustar") {
         return Err(io::Error::other("it is a tar archive; unpack it and import the folder"));
     }
