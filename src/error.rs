@@ -32,11 +32,11 @@ pub enum ErrorKind {
     NotAStore,
     /// A newer release wrote the file. It was left untouched; upgrade.
     TooNew,
-    /// The file fails its checks. Restore it from a copy.
+    /// The file fails its checks. Restore it from a backup, or salvage it.
     Damaged,
-    /// Reading or writing failed, and nothing was stored.
+    /// Reading or writing failed, and nothing was stored. The same handle works again once the disk does.
     Io,
-    /// The disk failed during a commit. Reopen the store and look before retrying.
+    /// The disk failed during a commit, which may or may not be there. Look before retrying.
     OutcomeUnknown,
 }
 
@@ -107,7 +107,10 @@ impl Error {
 
     #[cold]
     pub(crate) fn damaged(what: impl fmt::Display) -> Self {
-        Self::new(ErrorKind::Damaged, format!("the store is damaged ({what}); restore it from a copy"))
+        Self::new(
+            ErrorKind::Damaged,
+            format!("the store is damaged ({what}); restore it from a backup, or run `gluestore salvage`"),
+        )
     }
 
     pub(crate) fn io(action: impl fmt::Display, cause: std::io::Error) -> Self {

@@ -24,6 +24,7 @@
 #![warn(missing_docs, clippy::unwrap_used, clippy::expect_used, clippy::print_stdout, clippy::print_stderr)]
 #![cfg_attr(test, allow(clippy::unwrap_used, clippy::print_stdout))]
 
+pub mod backup;
 mod catalog;
 mod clock;
 mod codec;
@@ -42,8 +43,8 @@ mod store;
 
 pub use crate::catalog::{
     Action, Catalog, CommitInfo, Committed, CompactReport, Counts, Event, Explanation, Fingerprint, Keep,
-    Listing, Log, PartitionIter, Partitions, Rejected, Retention, Revision, Search, StatisticsOf,
-    StorageStats, Transaction, UpdateOptions, View,
+    Listing, Log, PartitionIter, Partitions, Rejected, Retention, Revision, SalvageReport, Search,
+    StatisticsOf, StorageStats, Transaction, UpdateOptions, View,
 };
 pub use crate::clock::Clock;
 pub use crate::error::{Error, ErrorKind, ObjectKind, Result};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::clock::{Clock, system_time};
-use crate::engine::{Access, Engine, Now, Settings};
+use crate::engine::{Access, Engine, MIGRATIONS, Now, Settings};
 use crate::error::{Error, Result};
 use crate::store::Store;
 
@@ -40,6 +40,7 @@ impl Default for OpenOptions {
                 check_on_open: true,
                 cache_bytes: 256 << 20,
                 busy_timeout: Duration::from_secs(10),
+                migrations: MIGRATIONS,
             },
             clock: Arc::new(|| system_time().as_micros()),
             retention_interval: Some(Duration::from_secs(1)),
@@ -132,9 +133,13 @@ impl OpenOptions {
         Store::on(Engine::in_memory(self.settings, self.clock)?, None, self.retention_interval)
     }
 
+    pub(crate) fn into_parts(self) -> (Settings, Now) {
+        (self.settings, self.clock)
+    }
+
     /// Makes an empty store in a temporary file.
-    #[cfg(feature = "import")]
-    pub(crate) fn scratch(self, file: std::fs::File) -> Result<Store> {
+    pub(crate) fn scratch(self, file: &std::fs::File) -> Result<Store> {
+        let file = file.try_clone().map_err(|cause| Error::io("use a temporary file", cause))?;
         Store::on(Engine::scratch(file, self.settings, self.clock)?, None, None)
     }
 }

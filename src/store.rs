@@ -99,6 +99,11 @@ impl Store {
         if self.engine().settings().access == Access::ReadOnly { Ok(()) } else { self.engine().checkpoint() }
     }
 
+    /// Why the last write to the file failed, if none has succeeded since. Each new write tries again.
+    pub fn write_failure(&self) -> Option<Error> {
+        self.engine().write_failure()
+    }
+
     /// A private copy in memory, history and all. Neither store sees the other's later changes.
     ///
     /// It copies compressed pages and decodes nothing, so it suits a fixture that each test starts from.
@@ -110,15 +115,7 @@ impl Store {
 
     /// [`Store::fork`] for a store too large for memory. The temporary file goes when it is dropped.
     pub fn scratch_copy(&self) -> Result<Self> {
-        self.copy_into(&self.scratch_file()?)
-    }
-
-    /// An unnamed file beside the store, where there is likely room, or else in the system's folder.
-    pub(crate) fn scratch_file(&self) -> Result<File> {
-        let beside = self.path().and_then(Path::parent).and_then(|folder| tempfile::tempfile_in(folder).ok());
-        beside
-            .map_or_else(tempfile::tempfile, Ok)
-            .map_err(|cause| Error::io("create a temporary file", cause))
+        self.copy_into(&scratch_file(self.path())?)
     }
 
     pub(crate) fn copy_into(&self, file: &File) -> Result<Self> {
@@ -140,6 +137,12 @@ impl Store {
     pub(crate) fn caches(&self) -> &Caches {
         &self.0.caches
     }
+}
+
+/// An unnamed file beside a store, where there is likely room, or else in the system's folder.
+pub(crate) fn scratch_file(store: Option<&Path>) -> Result<File> {
+    let beside = store.and_then(Path::parent).and_then(|folder| tempfile::tempfile_in(folder).ok());
+    beside.map_or_else(tempfile::tempfile, Ok).map_err(|cause| Error::io("create a temporary file", cause))
 }
 
 impl fmt::Debug for Store {

@@ -65,9 +65,7 @@ fn dump_to_file(view: &View, options: &DumpOptions, path: &Path) -> Outcome<Coun
     if File::open(&target).and_then(|mut file| file.read_exact(&mut start)).is_ok() && &start == b"redb" {
         return Err(Failure::Usage(format!("{} is a store; give -o another name", path.display())));
     }
-    let mut scratch = tempfile::Builder::new()
-        .make_in(target.parent().unwrap_or(&target), |path| File::create_new(path))
-        .map_err(named)?;
+    let mut scratch = tempfile::NamedTempFile::new_in(target.parent().unwrap_or(&target)).map_err(named)?;
     if let Some(existing) = existing {
         scratch.as_file().set_permissions(existing.permissions()).map_err(named)?;
     }

@@ -12,6 +12,9 @@ use crate::model::{Column, Columns, Extra, Parameters, Shared, StorageDescriptor
 
 const COLUMNS_LAYOUT: u8 = 1;
 const FORMAT_LAYOUT: u8 = 2;
+/// What stands in for a blob that is lost.
+pub(super) const NO_COLUMNS: &[u8] = &[COLUMNS_LAYOUT];
+pub(super) const NO_FORMAT: &[u8] = &[FORMAT_LAYOUT, b'{', b'}'];
 
 /// JSON with every object's members sorted. It stays the same when a later release gives an
 /// unknown member a field, and so do the fingerprints that are taken of it.

@@ -33,13 +33,20 @@ pub(super) fn id_in(row: &[u8]) -> Result<u64> {
     Decoder(row).varint()
 }
 
+/// The row of a database of which only the id is known.
+pub(super) fn bare_row(id: u64) -> Result<Vec<u8>> {
+    row_of(id, &DatabaseRecord { create_time: 0, definition: definition_of(Database::default())? })
+}
+
+fn row_of(id: u64, record: &DatabaseRecord) -> Result<Vec<u8>> {
+    let mut row = Vec::new();
+    put_varint(&mut row, id);
+    record.encode_into(&mut row).map(|()| row)
+}
+
 /// The same row for a database with another id.
 pub(super) fn with_id(row: &[u8], id: u64) -> Result<Vec<u8>> {
-    let (mut input, mut out) = (Decoder(row), Vec::new());
-    input.varint()?;
-    put_varint(&mut out, id);
-    out.extend_from_slice(input.0);
-    Ok(out)
+    row_of(id, &record_in(row)?)
 }
 
 fn record_in(row: &[u8]) -> Result<DatabaseRecord> {
@@ -179,10 +186,8 @@ impl Transaction {
                 old => (id_in(row.value())?, old.create_time, Outcome::Updated),
             },
         };
-        let (key, mut row) = (self.database_key(&name), Vec::new());
-        put_varint(&mut row, id);
-        DatabaseRecord { create_time: given_time.unwrap_or(create_time), definition }
-            .encode_into(&mut row)?;
+        let record = DatabaseRecord { create_time: given_time.unwrap_or(create_time), definition };
+        let (key, row) = (self.database_key(&name), row_of(id, &record)?);
         self.atomically(|tx| tx.write_name(id, &key, &row))?;
         let action = if outcome == Outcome::Created { Action::Created } else { Action::Updated };
         self.record(Event::of_database(action, &DatabaseRef { id, name }));

@@ -43,7 +43,7 @@ pub use self::search::Search;
 pub use self::statistics::StatisticsOf;
 pub use self::table::UpdateOptions;
 pub(crate) use self::upkeep::Keeper;
-pub use self::upkeep::{CompactReport, Counts, Keep, Retention, StorageStats};
+pub use self::upkeep::{CompactReport, Counts, Keep, Retention, SalvageReport, StorageStats};
 pub use self::view::{Transaction, View};
 use crate::error::{Error, Quoted, Result};
 use crate::model::Text;

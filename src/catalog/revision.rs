@@ -85,8 +85,7 @@ impl FromStr for Revision {
 
 impl Store {
     pub(super) fn time_before(&self, age: Duration) -> Timestamp {
-        let age = i64::try_from(age.as_micros()).unwrap_or(i64::MAX);
-        Timestamp::from_micros(self.engine().clock()().saturating_sub(age))
+        Timestamp::from_micros(self.engine().clock()()).before(age)
     }
 
     /// The number of the commit that a revision names.

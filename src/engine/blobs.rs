@@ -63,6 +63,12 @@ impl Reader<'_> {
 }
 
 impl Txn {
+    /// Files `content` under a blob's id, if that blob is lost.
+    pub(crate) fn stand_in_for_blob(&mut self, id: &BlobId, content: &[u8]) -> Result<()> {
+        let is_lost = self.reader().get(&content_key(id))?.is_none();
+        if is_lost { self.write(&content_key(id), Some(content)) } else { Ok(()) }
+    }
+
     /// Makes sure that the content with this hash is stored. `content` runs only if it is not.
     pub(crate) fn intern(
         &mut self,

@@ -16,10 +16,10 @@ fn require(holds: bool, fault: &str) -> Result<()> {
 }
 
 impl Reader<'_> {
-    fn each_chunk(&self, mut visit: impl FnMut(&[u8], &[u8]) -> Result<()>) -> Result<()> {
+    pub(super) fn each_chunk(&self, mut visit: impl FnMut(&[u8], &[u8]) -> Result<()>) -> Result<()> {
         let mut after = Some(Vec::new());
         while let Some(previous) = after.take() {
-            self.snapshot.pages.find_chunk(Find::From(Bound::Excluded(&previous)), &mut |key, sealed| {
+            self.snapshot.find_chunk(Find::From(Bound::Excluded(&previous)), &mut |key, sealed| {
                 require(key > previous.as_slice(), "chunks are out of order")?;
                 after = Some(key.to_vec());
                 visit(key, sealed)

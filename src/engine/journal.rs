@@ -7,14 +7,14 @@ use std::sync::Arc;
 
 use super::chunks::{self, ChunkCache};
 use super::envelope::{self, Effort};
-use super::kv;
+use super::kv::{self, Find, Pages, VisitChunk};
 use super::run::{Run, Stack};
 use crate::codec::{Decoder, put_varint, unzigzag, zigzag};
 use crate::error::{Error, Result};
 
 /// These bound the memory that the journal takes and the time that opening a store spends on it.
 const CHECKPOINT_WEIGHT: usize = 8 << 20;
-const CHECKPOINT_RECORDS: u64 = 1024;
+const CHECKPOINT_RECORDS: u64 = if cfg!(test) { 12 } else { 1024 };
 
 const LAYOUT: u8 = 1;
 
@@ -39,13 +39,52 @@ pub(super) struct Memtable {
     pub(super) head: Head,
     pub(super) stack: Stack,
     pub(super) last_record: u64,
-    last_checkpoint: u64,
+    pub(super) last_checkpoint: u64,
 }
 
 /// A durable state of the whole store.
 pub(super) struct Snapshot {
     pub(super) pages: kv::Reader,
     pub(super) memtable: Arc<Memtable>,
+}
+
+/// A read that is under way when the file fails goes on once that has been opened again.
+impl Pages for Snapshot {
+    #[inline]
+    fn find_chunk(&self, find: Find<'_>, visit: VisitChunk<'_>) -> Result<()> {
+        match self.pages.find_chunk(find, visit) {
+            Err(_) if self.pages.is_spent() => {
+                self.pages.renewed(self.memtable.last_checkpoint)?.find_chunk(find, visit)
+            }
+            found => found,
+        }
+    }
+}
+
+/// One record of the journal.
+pub(super) struct Entry {
+    pub(super) is_checkpoint: bool,
+    pub(super) head: Head,
+    pub(super) rows: Run,
+}
+
+impl Entry {
+    pub(super) fn open(number: u64, sealed: &[u8]) -> Result<Self> {
+        let payload = envelope::open(&number.to_be_bytes(), sealed)?;
+        let mut input = Decoder(&payload);
+        input.layout(LAYOUT)?;
+        Ok(Self {
+            is_checkpoint: input.byte()? != 0,
+            head: Head {
+                commit: input.varint()?,
+                time: unzigzag(input.varint()?),
+                horizon: input.varint()?,
+                last_id: input.varint()?,
+                blob_epoch: input.varint()?,
+            },
+            rows: Run::deserialize(input.0)?,
+        })
+    }
 }
 
 impl Memtable {
@@ -61,24 +100,15 @@ impl Memtable {
     }
 
     fn apply(&mut self, number: u64, sealed: &[u8]) -> Result<()> {
-        let payload = envelope::open(&number.to_be_bytes(), sealed)?;
-        let mut input = Decoder(&payload);
-        input.layout(LAYOUT)?;
-        let is_checkpoint = input.byte()? != 0;
+        let Entry { is_checkpoint, head, rows } = Entry::open(number, sealed)?;
         if is_checkpoint {
             self.stack = Stack::default();
             self.last_checkpoint = number;
         } else if self.last_record == 0 || number != self.last_record + 1 {
             return Err(Error::damaged(format!("the journal has a gap before record {number}")));
         }
-        self.head = Head {
-            commit: input.varint()?,
-            time: unzigzag(input.varint()?),
-            horizon: input.varint()?,
-            last_id: input.varint()?,
-            blob_epoch: input.varint()?,
-        };
-        self.stack.push(Arc::new(Run::deserialize(input.0)?));
+        self.head = head;
+        self.stack.push(Arc::new(rows));
         self.last_record = number;
         Ok(())
     }

@@ -9,14 +9,19 @@ mod bloom;
 mod chunks;
 mod cursor;
 mod envelope;
+#[cfg(all(test, feature = "import"))]
+mod fault_tests;
 mod inspect;
 mod journal;
 mod kv;
 mod log;
 mod mailbox;
 mod maintenance;
+mod parts;
 mod reader;
+mod rewind;
 mod run;
+mod salvage;
 mod scan;
 pub(crate) mod space;
 #[cfg(test)]
@@ -35,19 +40,20 @@ use parking_lot::{Condvar, Mutex};
 
 pub(crate) use self::blobs::BlobId;
 use self::chunks::ChunkCache;
-pub(crate) use self::journal::Head;
 use self::journal::{Memtable, Snapshot};
-pub(crate) use self::kv::{Access, FORMAT_VERSION, Settings, scratch_beside, sync_directory_of};
-use self::kv::{Gate, Kv};
+pub(crate) use self::kv::{Access, MIGRATIONS, Settings, scratch_beside, sync_directory_of, write_new};
+use self::kv::{Disk, FileDisk, Gate, Kv};
 pub(crate) use self::maintenance::{Maintenance, Stop};
+pub(crate) use self::parts::{Part, PartId};
 pub(crate) use self::reader::{Reader, Row};
 pub(crate) use self::run::Run;
+pub(crate) use self::salvage::Wreck;
 pub(crate) use self::scan::Scan;
 #[cfg(feature = "import")]
 pub(crate) use self::txn::Batch;
 pub(crate) use self::txn::Txn;
 pub(crate) use self::view::View;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(25);
 
@@ -69,14 +75,20 @@ pub(crate) struct Engine {
     writers: writer::Writers,
     pins: Mutex<view::Pins>,
     pruner: Mutex<()>,
-    kv: Kv,
+    /// Why the last write to the file failed, until one succeeds.
+    write_failure: Mutex<Option<Error>>,
+    kv: Arc<Kv>,
     /// Last, so that it is released only once redb has closed the file.
     gate: Option<Gate>,
 }
 
 impl Engine {
     pub(crate) fn open(path: &Path, settings: Settings, clock: Now) -> Result<Arc<Self>> {
-        let (kv, gate) = kv::open_file(path, &settings)?;
+        Self::on_disk(Box::new(FileDisk::at(path, &settings)?), settings, clock)
+    }
+
+    fn on_disk(disk: Box<dyn Disk>, settings: Settings, clock: Now) -> Result<Arc<Self>> {
+        let (kv, gate) = Kv::open(disk, settings)?;
         Self::on(kv, gate, settings, clock).map(Arc::new)
     }
 
@@ -93,7 +105,7 @@ impl Engine {
         Self::on(Kv::on_file(file, &settings)?, None, settings, clock).map(Arc::new)
     }
 
-    fn on(kv: Kv, gate: Option<Gate>, settings: Settings, clock: Now) -> Result<Self> {
+    fn on(kv: Arc<Kv>, gate: Option<Gate>, settings: Settings, clock: Now) -> Result<Self> {
         let engine = Self {
             cache: ChunkCache::new(settings.cache_bytes / 2),
             settings,
@@ -106,6 +118,7 @@ impl Engine {
             writers: writer::Writers::default(),
             pins: Mutex::default(),
             pruner: Mutex::default(),
+            write_failure: Mutex::default(),
             kv,
             gate,
         };
@@ -124,15 +137,24 @@ impl Engine {
         &self.clock
     }
 
+    pub(crate) fn write_failure(&self) -> Option<Error> {
+        self.write_failure.lock().clone()
+    }
+
     fn snapshot(&self) -> Result<Arc<Snapshot>> {
-        if let Some(snapshot) = self.published.load_full() {
+        if let Some(snapshot) = self.published.load_full().filter(|snapshot| !snapshot.pages.is_spent()) {
             return Ok(snapshot);
         }
         // In this order, so that the memtable is never ahead of the pages.
         let known = self.known.load_full();
-        let pages = self.kv.read()?;
-        let last_record = known.last_record;
-        let memtable = known.replay(&pages)?;
+        let (mut pages, last_record) = (self.kv.read()?, known.last_record);
+        let memtable = match Arc::clone(&known).replay(&pages) {
+            Err(_) if pages.is_spent() => {
+                pages = self.kv.read()?;
+                known.replay(&pages)?
+            }
+            replayed => replayed?,
+        };
         if memtable.last_record != last_record {
             self.remember(&memtable);
         }
@@ -174,20 +196,21 @@ impl Engine {
     /// Folds the journal into the chunks, and syncs the file even in the non-durable mode.
     pub(crate) fn checkpoint(&self) -> Result<()> {
         let (turn, base) = self.take_turn()?;
-        let memtable = Arc::clone(&self.await_sync(base.failures)?.memtable);
+        let durable = self.await_sync(base.failures)?;
+        let memtable = &durable.memtable;
         if memtable.is_checkpointed() {
             return Ok(());
         }
-        let writer = self.kv.write()?;
+        let writer = self.writer_on(&durable)?;
         chunks::fold(&writer, &self.cache, &memtable.stack.clone().flattened())?;
-        turn.commit_alone(writer, &memtable, memtable.head).map(drop)
+        turn.commit_alone(writer, memtable, memtable.head).map(drop)
     }
 }
 
 impl Drop for Engine {
     fn drop(&mut self) {
         // This only saves the next open some work: the journal already holds every durable commit.
-        if *self.has_written.get_mut() && !self.is_temporary {
+        if *self.has_written.get_mut() && !self.is_temporary && self.kv.is_writable() {
             if let Some(gate) = &mut self.gate {
                 gate.stop_waiting();
             }

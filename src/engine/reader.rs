@@ -88,7 +88,7 @@ impl<'a> Reader<'a> {
     fn chunks(&self) -> Chunks<'_> {
         match self.spill {
             Some(writer) => Chunks { pages: writer, cache: self.cache },
-            None => Chunks { pages: &self.snapshot.pages, cache: self.cache },
+            None => Chunks { pages: &*self.snapshot, cache: self.cache },
         }
     }
 

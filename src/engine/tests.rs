@@ -1,71 +1,26 @@
-//! The engine against a map of maps, and against a disk that fails.
+//! The engine against a map of maps.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::AtomicI64;
 use std::time::Duration;
 
-use redb::backends::InMemoryBackend;
-use redb::{BackendError, StorageBackend};
-
+use super::kv::simulated::Simulated;
 use super::*;
-use crate::error::{Error, ErrorKind};
+use crate::error::ErrorKind;
 
-const SETTINGS: Settings = Settings {
+pub(super) const SETTINGS: Settings = Settings {
     access: Access::Exclusive,
     durable: true,
     create: true,
     check_on_open: true,
     cache_bytes: 1 << 20,
     busy_timeout: Duration::from_secs(5),
+    migrations: MIGRATIONS,
 };
 
 type State = BTreeMap<Vec<u8>, Vec<u8>>;
 
-/// Outlives its engine, and fails every write and sync once `fuse` has run down.
-#[derive(Clone, Debug)]
-struct Disk {
-    bytes: Arc<InMemoryBackend>,
-    fuse: Arc<AtomicI64>,
-    syncs: Arc<AtomicI64>,
-}
-
-impl Disk {
-    fn new() -> Self {
-        Self { bytes: Arc::default(), fuse: Arc::new(AtomicI64::new(i64::MAX)), syncs: Arc::default() }
-    }
-
-    fn open(&self) -> Arc<Engine> {
-        self.fuse.store(i64::MAX, Ordering::SeqCst);
-        let kv = Kv::on_disk(self.clone(), &SETTINGS).unwrap();
-        Arc::new(Engine::on(kv, None, SETTINGS, Arc::new(|| 0)).unwrap())
-    }
-
-    fn burn(&self) -> Result<(), BackendError> {
-        if self.fuse.fetch_sub(1, Ordering::SeqCst) > 0 {
-            return Ok(());
-        }
-        Err(BackendError::Io(std::io::ErrorKind::StorageFull.into()))
-    }
-}
-
-impl StorageBackend for Disk {
-    fn len(&self) -> Result<u64, BackendError> {
-        self.bytes.len()
-    }
-    fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
-        self.bytes.read(offset, out)
-    }
-    fn set_len(&self, len: u64) -> Result<(), BackendError> {
-        self.burn().and_then(|()| self.bytes.set_len(len))
-    }
-    fn sync_data(&self) -> Result<(), BackendError> {
-        self.syncs.fetch_add(1, Ordering::SeqCst);
-        std::thread::sleep(Duration::from_micros(300));
-        self.burn()
-    }
-    fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
-        self.burn().and_then(|()| self.bytes.write(offset, data))
-    }
+fn open(disk: &Simulated) -> Arc<Engine> {
+    Engine::on_disk(Box::new(disk.clone()), SETTINGS, Arc::new(|| 0)).unwrap()
 }
 
 fn random_key(rng: &mut fastrand::Rng) -> Vec<u8> {
@@ -114,8 +69,8 @@ fn every_readable_commit_equals_the_model() {
     for seed in 0..4 {
         println!("seed {seed}");
         let rng = &mut fastrand::Rng::with_seed(seed);
-        let disk = Disk::new();
-        let mut engine = disk.open();
+        let disk = Simulated::default();
+        let mut engine = open(&disk);
         let mut states = vec![State::new()];
         let (mut horizon, mut labelled) = (0, None);
         for _ in 0..120 {
@@ -139,7 +94,7 @@ fn every_readable_commit_equals_the_model() {
             match rng.u8(..24) {
                 0 => {
                     drop(engine);
-                    engine = disk.open();
+                    engine = open(&disk);
                 }
                 1 => engine.checkpoint().unwrap(),
                 2 if labelled.is_none() => {
@@ -183,51 +138,23 @@ fn increment(engine: &Arc<Engine>) -> Result<()> {
 
 #[test]
 fn concurrent_commits_share_syncs_and_lose_nothing() {
-    let disk = Disk::new();
-    let engine = disk.open();
-    let before = disk.syncs.load(Ordering::SeqCst);
+    let disk = Simulated::default();
+    let engine = open(&disk);
+    disk.0.lock().is_slow = true;
     std::thread::scope(|scope| {
         for _ in 0..10 {
             scope.spawn(|| (0..20).for_each(|_| increment(&engine).unwrap()));
         }
     });
-    assert!(disk.syncs.load(Ordering::SeqCst) - before < 200);
+    assert!(engine.reader().unwrap().snapshot.memtable.last_record < 200);
     for commit in 0..=200 {
         assert_eq!(counter(&engine.view_at(commit).unwrap().reader().unwrap()), commit as u8);
     }
 }
 
 #[test]
-fn a_failing_disk_loses_nothing_acknowledged() {
-    for fuse in 0..60 {
-        let disk = Disk::new();
-        let engine = disk.open();
-        disk.fuse.store(fuse, Ordering::SeqCst);
-        let outcomes = Mutex::new(Vec::new());
-        std::thread::scope(|scope| {
-            for _ in 0..4 {
-                scope.spawn(|| {
-                    for _ in 0..20 {
-                        let outcome = increment(&engine).map_err(|error| error.kind());
-                        outcomes.lock().push(outcome);
-                    }
-                });
-            }
-        });
-        drop(engine);
-        let count = |wanted| outcomes.lock().iter().filter(|outcome| **outcome == wanted).count() as u8;
-        let (acknowledged, unknown) = (count(Ok(())), count(Err(ErrorKind::OutcomeUnknown)));
-        assert!(acknowledged < 80, "the disk never failed");
-        let engine = disk.open();
-        let reader = engine.reader().unwrap();
-        reader.verify().unwrap();
-        assert!((acknowledged..=acknowledged + unknown).contains(&counter(&reader)), "fuse {fuse}");
-    }
-}
-
-#[test]
 fn plain_rows_take_no_commit_and_leave_no_history() {
-    let engine = Disk::new().open();
+    let engine = open(&Simulated::default());
     for secret in [b"old", b"new"] {
         engine.write(|txn| txn.write(&[space::FIRST_PLAIN, 1], Some(secret))).unwrap();
     }
@@ -239,7 +166,7 @@ fn plain_rows_take_no_commit_and_leave_no_history() {
 
 #[test]
 fn a_blob_used_during_a_collection_survives_it() {
-    let engine = Disk::new().open();
+    let engine = open(&Simulated::default());
     let intern = |content: &[u8]| {
         engine.write(|txn| txn.intern(blake3::hash(content).as_bytes(), || Ok(content.to_vec()))).unwrap()
     };

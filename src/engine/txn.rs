@@ -12,7 +12,7 @@ use super::run::{Run, Stack};
 use super::space;
 use super::{BlobId, Engine};
 use crate::codec::put_varint;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 
 /// A transaction with more buffered than this writes it to the file, uncommitted.
 const SPILL_WEIGHT: usize = if cfg!(test) { 64 << 10 } else { 16 << 20 };
@@ -45,6 +45,11 @@ impl Batch {
         self.rows.push(key, value.map(|_| self.stamped.as_slice()));
     }
 
+    /// Writes a row with the stamp that it has, and leaves no history of what it replaces.
+    pub(super) fn put_back(&mut self, key: &[u8], stored: &[u8]) {
+        self.rows.push(key, Some(stored));
+    }
+
     /// Removes a row and leaves no history of it.
     pub(super) fn erase(&mut self, key: &[u8]) {
         self.rows.push(key, None);
@@ -69,7 +74,8 @@ pub(crate) struct Txn {
     pub(super) head: Head,
     time: i64,
     is_commit: bool,
-    is_broken: bool,
+    /// Why it can no longer commit.
+    failure: Option<Error>,
     changes: Run,
     /// Blobs that it has lately found to be stored.
     pub(super) interned: Vec<BlobId>,
@@ -100,7 +106,7 @@ impl Txn {
             spill: None,
             spills: 0,
             is_commit: false,
-            is_broken: false,
+            failure: None,
             changes: Run::default(),
             interned: Vec::new(),
             subjects: BTreeSet::new(),
@@ -175,22 +181,28 @@ impl Txn {
 
     /// Moves everything buffered, here and in the journal, into the chunks of a redb transaction.
     pub(super) fn spill(&mut self) -> Result<()> {
-        let was_broken = std::mem::replace(&mut self.is_broken, true);
         self.spills += 1;
+        let spilled = self.fold_rows().map_err(|error| self.engine.stored_nothing(error));
+        self.failure = self.failure.take().or(spilled.clone().err());
+        spilled
+    }
+
+    /// On failure the redb transaction is dropped, so that the file can be opened again.
+    fn fold_rows(&mut self) -> Result<()> {
         let writer = match self.spill.take() {
             Some(writer) => writer,
             None => {
                 self.base.durable = self.engine.await_sync(self.base.failures)?;
                 self.base.unsynced.clear();
-                let writer = self.engine.kv.write()?;
+                let writer = self.engine.writer_on(&self.base.durable)?;
                 let journal = self.base.durable.memtable.stack.clone().flattened();
                 chunks::fold(&writer, &self.engine.cache, &journal)?;
                 writer
             }
         };
         let rows = self.take_rows();
-        chunks::fold(self.spill.insert(writer), &self.engine.cache, &rows)?;
-        self.is_broken = was_broken;
+        chunks::fold(&writer, &self.engine.cache, &rows)?;
+        self.spill = Some(writer);
         Ok(())
     }
 
@@ -207,7 +219,8 @@ impl Txn {
     /// Undoes the writes since `savepoint`. Spilled ones cannot be undone, so then the commit fails.
     pub(crate) fn roll_back(&mut self, savepoint: Savepoint) {
         if savepoint.spills != self.spills {
-            self.is_broken = true;
+            let message = "a bulk write in this transaction failed part way, so nothing was stored";
+            self.failure.get_or_insert_with(|| Error::invalid(message));
             return;
         }
         self.interned.clear();
@@ -218,10 +231,7 @@ impl Txn {
 
     /// Adds the commit's record, and returns the rows that are still buffered.
     pub(super) fn seal(&mut self) -> Result<Arc<Run>> {
-        if self.is_broken {
-            let message = "a bulk write in this transaction failed part way, so nothing was stored";
-            return Err(Error::new(ErrorKind::InvalidInput, message));
-        }
+        self.failure.take().map_or(Ok(()), Err)?;
         let mut stack = Stack::default();
         stack.push(self.take_rows());
         if self.is_commit {

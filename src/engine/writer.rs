@@ -53,8 +53,13 @@ fn pass_on(outcome: &Result<()>, mut members: Vec<Address<Reply>>) {
     }
 }
 
+const NOTHING_STORED: &str = "nothing was stored";
+
 fn lost_footing() -> Error {
-    Error::new(ErrorKind::Io, "nothing was stored, because a commit that this transaction followed failed")
+    Error::new(
+        ErrorKind::Io,
+        format!("{NOTHING_STORED}, because the file failed while this write was under way"),
+    )
 }
 
 /// The right to run a transaction.
@@ -75,7 +80,7 @@ impl Engine {
     /// Waits for this thread's turn among all the writers of the store, in any process.
     pub(super) fn take_turn(&self) -> Result<(Turn<'_>, Base)> {
         if self.settings.access == Access::ReadOnly {
-            return Err(kv::read_only());
+            return Err(Error::new(ErrorKind::ReadOnly, "the store was opened read-only"));
         }
         let this_thread = Some(thread::current().id());
         if self.writers.queue.lock().running == this_thread {
@@ -84,12 +89,13 @@ impl Engine {
         // A transaction that panicked has left nothing behind.
         let guard = self.writers.turn.lock().unwrap_or_else(PoisonError::into_inner);
         let turn = Turn { engine: self, _guard: guard };
+        self.kv.rest_after_reopening();
         let mut queue = self.writers.queue.lock();
         if queue.durable.is_some() && self.gate.as_ref().is_some_and(kv::Gate::is_wanted) {
             self.writers.synced.wait_while(&mut queue, |queue| queue.has_leader);
         }
         queue.running = this_thread;
-        let durable = match &queue.durable {
+        let mut durable = match &queue.durable {
             Some(durable) => Arc::clone(durable),
             None => {
                 let durable = MutexGuard::unlocked(&mut queue, || self.enter_gate())?;
@@ -97,6 +103,14 @@ impl Engine {
                 Arc::clone(queue.durable.insert(durable))
             }
         };
+        if durable.pages.is_spent() || !self.kv.is_writable() {
+            self.writers.synced.wait_while(&mut queue, |queue| queue.has_leader);
+            let recovered =
+                MutexGuard::unlocked(&mut queue, || self.kv.recover().and_then(|()| self.snapshot()));
+            durable = recovered.map_err(|error| self.stored_nothing(error))?;
+            self.announce(&durable);
+            (queue.durable, queue.head) = (Some(Arc::clone(&durable)), durable.memtable.head);
+        }
         let base =
             Base { durable, unsynced: queue.unsynced.clone(), head: queue.head, failures: queue.failures };
         drop(queue);
@@ -140,12 +154,45 @@ impl Engine {
         queue.durable.clone().filter(|_| queue.failures == failures).ok_or_else(lost_footing)
     }
 
+    /// Begins to write on top of `base`, unless the file has been reopened since and may have moved on.
+    pub(super) fn writer_on(&self, base: &Snapshot) -> Result<kv::Writer> {
+        let writer = self.kv.write()?;
+        if base.pages.is_spent() { Err(lost_footing()) } else { Ok(writer) }
+    }
+
+    fn note_failure(&self, error: Error) -> Error {
+        tracing::error!(%error, "a write to the store failed");
+        self.write_failure.lock().insert(error).clone()
+    }
+
+    /// For a write that surely left no trace.
+    pub(super) fn stored_nothing(&self, error: Error) -> Error {
+        if error.kind() == ErrorKind::Io && !error.to_string().starts_with(NOTHING_STORED) {
+            self.note_failure(error.within(NOTHING_STORED))
+        } else {
+            error
+        }
+    }
+
     /// Commits `writer`, and shows readers the state that `memtable` describes.
     fn publish(&self, writer: kv::Writer, memtable: Memtable) -> Result<Arc<Snapshot>> {
-        writer.commit(self.settings.durable || memtable.is_checkpointed())?;
-        let pages = self.kv.read().map_err(|error| error.with_kind(ErrorKind::OutcomeUnknown))?;
+        let committed =
+            writer.commit(self.settings.durable || memtable.is_checkpointed()).and_then(|()| self.kv.read());
+        let pages = committed.map_err(|error| {
+            // A record that the reopened file lacks can never turn up. One that it has may not be durable.
+            let _ = self.kv.recover();
+            if self.snapshot().is_ok_and(|now| now.memtable.last_record < memtable.last_record) {
+                return self.stored_nothing(error.with_kind(ErrorKind::Io));
+            }
+            self.note_failure(
+                error
+                    .with_kind(ErrorKind::OutcomeUnknown)
+                    .within("the commit may or may not have been stored"),
+            )
+        })?;
         let snapshot = Arc::new(Snapshot { pages, memtable: Arc::new(memtable) });
         self.announce(&snapshot);
+        self.write_failure.lock().take();
         Ok(snapshot)
     }
 
@@ -155,8 +202,10 @@ impl Engine {
         if rows.is_empty() && head == durable.memtable.head {
             return Ok(durable);
         }
-        let writer = self.kv.write()?;
-        let memtable = durable.memtable.append(&writer, &self.cache, rows.flattened(), head)?;
+        let appended = self.writer_on(&durable).and_then(|writer| {
+            Ok((durable.memtable.append(&writer, &self.cache, rows.flattened(), head)?, writer))
+        });
+        let (memtable, writer) = appended.map_err(|error| self.stored_nothing(error))?;
         self.publish(writer, memtable)
     }
 
@@ -211,7 +260,9 @@ impl Engine {
         self.published.store(None);
         let shrunk = self.kv.shrink();
         let snapshot = self.snapshot().inspect_err(|_| self.gate.iter().for_each(kv::Gate::leave))?;
-        self.announce(&snapshot);
+        if shrunk.is_ok() {
+            self.announce(&snapshot);
+        }
         self.writers.queue.lock().durable = Some(snapshot);
         shrunk
     }
@@ -223,7 +274,8 @@ impl Turn<'_> {
         let rows = txn.seal()?;
         let (head, failures) = (txn.head, txn.base.failures);
         if let Some(writer) = txn.spill.take() {
-            chunks::fold(&writer, &self.engine.cache, &rows)?;
+            chunks::fold(&writer, &self.engine.cache, &rows)
+                .map_err(|error| self.engine.stored_nothing(error))?;
             return self.commit_alone(writer, &txn.base.durable.memtable, head);
         }
         let changed = !rows.is_empty() || head != txn.base.head;
@@ -241,7 +293,8 @@ impl Turn<'_> {
 
     /// Commits a redb transaction into whose chunks all of `journal` has been folded.
     pub(super) fn commit_alone(self, writer: kv::Writer, journal: &Memtable, head: Head) -> Result<Head> {
-        let memtable = journal.checkpoint(&writer, head)?;
+        let memtable =
+            journal.checkpoint(&writer, head).map_err(|error| self.engine.stored_nothing(error))?;
         let snapshot = self.engine.publish(writer, memtable)?;
         let mut queue = self.engine.writers.queue.lock();
         (queue.durable, queue.head) = (Some(snapshot), head);

@@ -9,6 +9,7 @@ use crate::model::name::folded;
 use crate::model::stream::put_json;
 
 const INTERNAL: &str = "InternalServiceException";
+const THROTTLED: &str = "ThrottlingException";
 pub(super) const NOT_FOUND: &str = "EntityNotFoundException";
 
 #[derive(Serialize)]
@@ -57,6 +58,7 @@ impl From<Error> for Fault {
             ),
             (ErrorKind::LimitExceeded, _) => ("ResourceNumberLimitExceededException", None),
             (ErrorKind::ReadOnly, _) => ("AccessDeniedException", None),
+            (ErrorKind::Busy, _) => return Self::throttled(error),
             _ => (INTERNAL, None),
         };
         worded.map_or_else(|| Self::new(code, &error), |message| Self::new(code, message))
@@ -74,6 +76,11 @@ impl Fault {
 
     pub(crate) fn internal(message: impl ToString) -> Self {
         Self::new(INTERNAL, message)
+    }
+
+    /// SDKs wait and retry on this one.
+    pub(crate) fn throttled(why: impl std::fmt::Display) -> Self {
+        Self::new(THROTTLED, format_args!("Rate exceeded: {why}"))
     }
 
     pub(crate) fn too_long(most: usize) -> Self {
@@ -106,7 +113,7 @@ impl Fault {
 
     /// The `ErrorDetail` of one item of a batch. A failure of the store fails the whole batch instead.
     pub(super) fn into_detail(self) -> Result<serde_json::Value, Self> {
-        if self.code == INTERNAL {
+        if [INTERNAL, THROTTLED].contains(&self.code) {
             return Err(self);
         }
         Ok(serde_json::json!({"ErrorCode": self.code, "ErrorMessage": self.message}))

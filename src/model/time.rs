@@ -45,6 +45,10 @@ impl Timestamp {
         self.0
     }
 
+    pub(crate) fn before(self, age: std::time::Duration) -> Self {
+        Self::from_micros(self.0.saturating_sub(i64::try_from(age.as_micros()).unwrap_or(i64::MAX)))
+    }
+
     /// Reads a number as seconds or, if that would lie well past the year 9999, as milliseconds.
     fn from_epoch(number: f64) -> Option<Self> {
         let scale = if number.abs() > (SECONDS.end() + 86_400) as f64 { 1e3 } else { 1e6 };

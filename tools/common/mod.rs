@@ -96,6 +96,14 @@ pub fn spinner(message: &'static str) -> ProgressBar {
     spinner
 }
 
+/// Reads a flag such as `30s` or `1h`.
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
+    match text.parse() {
+        Ok(Revision::Age(age)) if !age.is_zero() => Ok(age),
+        _ => Err("write a time with its unit, like 30s, 5m or 1h"),
+    }
+}
+
 pub fn open_read_only(path: &Path) -> Outcome<Store> {
     Ok(Store::options().read_only(true).open(path)?)
 }

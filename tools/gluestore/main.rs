@@ -1,5 +1,6 @@
 //! `gluestore`: import a catalog, look at it and its history, and serve it.
 
+mod backup;
 mod changes;
 #[path = "../common/mod.rs"]
 mod common;
@@ -81,6 +82,10 @@ enum Command {
     Stats(health::Stats),
     /// Read the whole store and check it
     Verify(health::Verify),
+    /// Copy the store and its history to a folder or S3, or restore it from there
+    Backup(backup::Backup),
+    /// Copy what can be read of a damaged store into a new one
+    Salvage(backup::Salvage),
 }
 
 fn main() -> ExitCode {
@@ -99,6 +104,8 @@ fn main() -> ExitCode {
         Command::Restore(command) => command.run(&target),
         Command::Rename(command) => command.run(&target),
         Command::Retention(command) => command.run(&target),
+        Command::Backup(command) => command.run(&target),
+        Command::Salvage(command) => command.run(&target),
         Command::Serve(command) => command.run(&target),
         Command::Stats(command) => command.run(&target),
         Command::Verify(command) => command.run(&target),

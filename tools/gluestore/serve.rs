@@ -2,12 +2,13 @@
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
+use std::time::Duration;
 
-use axum::serve::ListenerExt;
 use gluestore::Store;
 use gluestore::glue::{Caller, Glue};
 use gluestore::interchange::{Import, ImportOptions};
 use gluestore::server::Server;
+use tracing::level_filters::LevelFilter;
 
 use crate::common::{self, Failure, Outcome};
 use crate::{Target, output};
@@ -41,6 +42,24 @@ pub struct Serve {
     /// The longest request to take
     #[arg(long, value_name = "BYTES", default_value_t = 64 << 20)]
     max_request_bytes: usize,
+    /// How many requests may be under way; more get ThrottlingException
+    #[arg(long, value_name = "N", default_value_t = 256, value_parser = clap::value_parser!(u32).range(1..))]
+    max_requests: u32,
+    /// How long a request may take to arrive, and to be answered
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = common::duration)]
+    request_timeout: Duration,
+    /// What to log on standard error: off, error, warn, info, or debug for every request
+    #[arg(long, value_name = "LEVEL", default_value = "warn")]
+    log_level: LevelFilter,
+    /// The form of the log
+    #[arg(long, value_enum, default_value = "text")]
+    log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {
@@ -49,15 +68,22 @@ fn address(text: &str) -> Result<SocketAddr, String> {
     addresses.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "the host has no address".to_owned())
 }
 
-async fn stop_requested() {
-    #[cfg(unix)]
-    if let Ok(mut terminate) = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate()) {
+/// Listens from the moment of the call, so that no signal falls between that and the first poll.
+#[cfg(unix)]
+fn stop_requested() -> std::io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
         tokio::select! {
-            _ = terminate.recv() => return,
-            _ = tokio::signal::ctrl_c() => return,
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
         }
-    }
-    let _ = tokio::signal::ctrl_c().await;
+    })
+}
+
+#[cfg(not(unix))]
+fn stop_requested() -> std::io::Result<impl Future<Output = ()>> {
+    Ok(async { drop(tokio::signal::ctrl_c().await) })
 }
 
 impl Serve {
@@ -80,8 +106,10 @@ impl Serve {
         }
         let glue = Glue::new(store).strict(self.strict).max_request_bytes(self.max_request_bytes);
         let baseline = self.test_controls.then(|| glue.baseline()).transpose()?;
-        let server =
-            Server::new(glue).default_caller(Caller::new(&target.address.account, &target.address.region));
+        let server = Server::new(glue)
+            .default_caller(Caller::new(&target.address.account, &target.address.region))
+            .max_requests(self.max_requests as usize)
+            .request_timeout(self.request_timeout);
         Ok(baseline.into_iter().fold(server, Server::test_controls))
     }
 
@@ -92,6 +120,15 @@ impl Serve {
                 self.listen
             )));
         }
+        // A log on a full disk must not stop the server.
+        let log = tracing_subscriber::fmt()
+            .with_writer(std::io::stderr)
+            .with_max_level(self.log_level)
+            .log_internal_errors(false);
+        match self.log_format {
+            LogFormat::Text => log.init(),
+            LogFormat::Json => log.json().flatten_event(true).init(),
+        }
         tokio::runtime::Runtime::new()?.block_on(async {
             let listener = tokio::net::TcpListener::bind(self.listen).await.map_err(|cause| {
                 let message = format!(
@@ -100,15 +137,11 @@ impl Serve {
                 );
                 gluestore::Error::new(gluestore::ErrorKind::Io, message)
             })?;
-            let router = self.server(target)?.router();
+            let (server, stop) = (self.server(target)?, stop_requested()?);
             // Whoever started the server may not be listening, which is no reason to stop.
             let _ = output::line(&format!("listening on http://{}", listener.local_addr()?));
-            let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-            // Acknowledged writes are durable, so there is no need to wait for idle connections.
-            tokio::select! {
-                served = axum::serve(listener, router) => Ok(served?),
-                () = stop_requested() => Ok(()),
-            }
+            server.serve(listener, stop).await;
+            Ok(())
         })
     }
 }

@@ -38,7 +38,7 @@ impl Birth {
     }
 
     #[inline]
-    pub(super) fn take(input: &mut Decoder<'_>) -> Result<Self> {
+    pub(in crate::catalog) fn take(input: &mut Decoder<'_>) -> Result<Self> {
         let packed = input.varint()?;
         Ok(Self { commit: packed >> 1, time: (packed & 1 == 1).then(|| take_time(input)).transpose()? })
     }

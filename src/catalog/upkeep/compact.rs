@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use super::Retention;
 use super::collect::collect;
-use crate::engine::{Maintenance, scratch_beside, sync_directory_of};
-use crate::error::{Error, ErrorKind, Result};
-use crate::store::Store;
+use crate::engine::{Maintenance, write_new};
+use crate::error::{Error, Result};
+use crate::store::{Store, scratch_file};
 
 /// What a compaction did.
 #[derive(Clone, Debug, Default)]
@@ -36,21 +36,6 @@ pub struct CompactReport {
     pub longest_pause: Duration,
     /// All such times together.
     pub total_pause: Duration,
-}
-
-fn write_new<T>(path: &Path, fill: impl FnOnce(&File) -> Result<T>) -> Result<T> {
-    let failed = |cause| Error::io(format_args!("write {}", path.display()), cause);
-    if path.symlink_metadata().is_ok() {
-        return Err(Error::new(
-            ErrorKind::AlreadyExists,
-            format!("{} exists; give the copy a new name", path.display()),
-        ));
-    }
-    let scratch = scratch_beside(path).map_err(failed)?;
-    let filled = fill(scratch.as_file())?;
-    scratch.as_file().sync_all().map_err(failed)?;
-    scratch.persist_noclobber(path).map_err(|refused| failed(refused.error))?;
-    sync_directory_of(path).map_err(failed).map(|()| filled)
 }
 
 impl Store {
@@ -94,7 +79,7 @@ impl Store {
 
     /// Reports what [`Store::compact`] would do, by doing it to a temporary copy.
     pub fn compact_dry_run(&self, rule: Retention) -> Result<CompactReport> {
-        self.compact_copy(&self.scratch_file()?, rule)
+        self.compact_copy(&scratch_file(self.path())?, rule)
     }
 
     fn compact_copy(&self, file: &File, rule: Retention) -> Result<CompactReport> {

@@ -74,8 +74,14 @@ impl Keeper {
         let thread = std::thread::Builder::new().name("gluestore-retention".to_owned()).spawn(move || {
             parker.park_timeout(interval);
             while rounds.stop.check().is_ok() {
-                // A round that fails has changed nothing by halves, and the next one tries again.
-                let took = rounds.run_one().unwrap_or_default();
+                let took = rounds.run_one().unwrap_or_else(|error| {
+                    rounds
+                        .stop
+                        .check()
+                        .iter()
+                        .for_each(|()| tracing::warn!(%error, "retention failed, and will try again"));
+                    Duration::ZERO
+                });
                 parker.park_timeout(interval.max(took * PRUNING_REST));
             }
         });

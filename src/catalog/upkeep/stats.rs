@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::catalog::fingerprint::Tally;
 use crate::catalog::{Catalog, View, keys};
 use crate::codec::{Decoder, prefix_end};
-use crate::engine::{FORMAT_VERSION, Reader, space};
+use crate::engine::{Reader, space};
 use crate::error::Result;
 use crate::model::value::take_text;
 use crate::store::Store;
@@ -42,7 +42,7 @@ pub struct StorageStats {
     pub bytes_by_kind: BTreeMap<String, u64>,
 }
 
-fn kind_of(space: u8) -> &'static str {
+pub(super) fn kind_of(space: u8) -> &'static str {
     match space {
         keys::DATABASE | keys::DATABASE_TALLY | keys::TAGS => "databases",
         keys::FUNCTION => "functions",
@@ -66,7 +66,7 @@ impl Store {
             *bytes_by_kind.entry(kind_of(space).to_owned()).or_default() += bytes;
         }
         Ok(StorageStats {
-            format_version: FORMAT_VERSION,
+            format_version: self.engine().settings().format(),
             latest_commit: reader.head().commit,
             oldest_commit: reader.head().horizon,
             file_bytes: self.file_bytes()?,

@@ -4,13 +4,12 @@
 //! group's commit. The gate covers that whole span. It is a byte-range lock on the store file, so
 //! it needs no second file and a killed process leaves nothing behind.
 
-use std::fs::File;
 use std::ops::Bound;
 use std::time::{Duration, Instant};
 
-use redb::backends::FileBackend;
-use redb::{BackendError, StorageBackend};
+use redb::BackendError;
 
+use super::disk::Backend;
 use super::translate;
 use crate::error::{Error, ErrorKind, Result};
 
@@ -43,13 +42,13 @@ impl Patience {
 }
 
 pub(in crate::engine) struct Gate {
-    file: FileBackend,
+    file: Backend,
     timeout: Duration,
 }
 
 impl Gate {
-    pub(super) fn new(file: File, timeout: Duration) -> Self {
-        Self { file: FileBackend::new(file), timeout }
+    pub(super) fn new(file: Backend, timeout: Duration) -> Self {
+        Self { file, timeout }
     }
 
     fn take(&self, patience: &mut Patience, try_lock: impl Fn() -> Result<bool, BackendError>) -> Result<()> {
@@ -82,13 +81,6 @@ impl Gate {
         let entered = self.take(&mut patience, || lock(GATE));
         self.unlock(TURNSTILE);
         entered
-    }
-
-    /// Keeps writers out, but not other readers.
-    pub(super) fn enter_to_read(&self) -> Result<()> {
-        self.take(&mut Patience::new(self.timeout), || {
-            self.file.try_lock_shared_range(Bound::Included(GATE), Bound::Included(GATE))
-        })
     }
 
     pub(in crate::engine) fn leave(&self) {

@@ -1,33 +1,41 @@
-//! The seam to redb: find, put and remove chunks, append to the journal, commit.
+//! The seam to redb, which opens the file again after a failure.
 //!
 //! No other module names a redb type, and a panic in redb does not get past this one.
 
+mod disk;
 mod file;
+mod format;
 mod gate;
+mod open;
+mod raw;
 mod shadow;
+#[cfg(test)]
+pub(super) mod simulated;
+mod transaction;
+mod watched;
 
-use std::ops::Bound;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use parking_lot::RwLock;
-use redb::{
-    CompactionMode, Database, Durability, ReadOnlyDatabase, ReadOnlyTable, ReadTransaction, ReadableDatabase,
-    ReadableTable, StorageBackend, TableDefinition, WriteTransaction,
-};
+use parking_lot::{Mutex, RwLock};
+use redb::{CompactionMode, TableDefinition};
 
-pub(super) use self::file::open_file;
-pub(crate) use self::file::{scratch_beside, sync_directory_of};
+pub(super) use self::disk::Disk;
+pub(super) use self::file::FileDisk;
+pub(crate) use self::file::{scratch_beside, sync_directory_of, write_new};
+pub(crate) use self::format::{MIGRATIONS, Migration};
 pub(super) use self::gate::{Gate, Patience};
+use self::open::{Handle, Opened, Source};
+pub(super) use self::raw::{Found, RawFile, Tree};
+pub(super) use self::transaction::{Find, Pages, Reader, VisitChunk, Writer};
 use crate::error::{Error, ErrorKind, Result};
 
-/// The version of the file format that this release reads and writes.
-pub(crate) const FORMAT_VERSION: u64 = 1;
-
-const FORMAT: TableDefinition<&str, u64> = TableDefinition::new("gluestore");
-const FORMAT_KEY: &str = "format";
 const CHUNKS: TableDefinition<&[u8], &[u8]> = TableDefinition::new("chunks");
 const JOURNAL: TableDefinition<u64, &[u8]> = TableDefinition::new("journal");
+
+/// Reopening keeps readers waiting, so after it writers pause for this many times as long.
+const REOPENING_REST: u32 = 4;
 
 /// Who else may use the file.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,12 +53,17 @@ pub(crate) struct Settings {
     pub(crate) check_on_open: bool,
     pub(crate) cache_bytes: usize,
     pub(crate) busy_timeout: Duration,
+    pub(crate) migrations: &'static [Migration],
 }
 
 impl Settings {
-    fn builder(&self) -> redb::Builder {
+    fn may_create(&self) -> bool {
+        self.create && self.access != Access::ReadOnly
+    }
+
+    fn builder(&self, check: bool) -> redb::Builder {
         let mut builder = redb::Builder::new();
-        builder.set_cache_size(self.cache_bytes / 8);
+        builder.set_cache_size(self.cache_bytes / 8).set_check_integrity_on_open(check);
         builder
     }
 }
@@ -61,8 +74,8 @@ fn translate(error: redb::Error) -> Error {
             Error::damaged("the file is cut short")
         }
         redb::Error::Io(cause) => Error::io("read or write the store", cause),
-        redb::Error::PreviousIo => {
-            Error::new(ErrorKind::Io, "an earlier write to the store failed; reopen it")
+        redb::Error::PreviousIo | redb::Error::DatabaseClosed => {
+            Error::new(ErrorKind::Io, "the store's file failed or was repaired during this call; try again")
         }
         redb::Error::DatabaseAlreadyOpen
         | redb::Error::LockProtocolMismatch
@@ -88,91 +101,117 @@ fn guarded<T>(call: impl FnOnce() -> Result<T, redb::Error>) -> Result<T> {
     attempt(call).map_err(translate)
 }
 
-enum Handle {
-    Writable(Database),
-    ReadOnly(ReadOnlyDatabase),
-}
-
 /// An open redb database.
 pub(super) struct Kv {
-    /// Locked for writing only to shrink the file, for which redb wants `&mut`.
-    handle: RwLock<Handle>,
+    /// Locked for writing only to reopen the file, or to shrink it, for which redb wants `&mut`.
+    opened: RwLock<Opened>,
+    /// `None` for a store that would come back without commits that it has acknowledged.
+    source: Option<Source>,
+    rests_until: Mutex<Option<Instant>>,
 }
 
 impl Kv {
-    fn new(handle: Handle) -> Self {
-        Self { handle: RwLock::new(handle) }
+    fn new(opened: Opened, source: Option<Source>) -> Arc<Self> {
+        Arc::new(Self { opened: RwLock::new(opened), source, rests_until: Mutex::default() })
     }
 
-    pub(super) fn in_memory(settings: &Settings) -> Result<Self> {
-        Self::on_disk(redb::backends::InMemoryBackend::new(), settings)
+    /// Opens a store, with the gate that its writers must pass if it is shared.
+    pub(super) fn open(disk: Box<dyn Disk>, settings: Settings) -> Result<(Arc<Self>, Option<Gate>)> {
+        let source = Source { disk, settings, writes: Arc::default() };
+        let (opened, gate) =
+            (source.open()?, (settings.access == Access::Shared).then(|| source.gate()).transpose()?);
+        Ok((Self::new(opened, settings.durable.then_some(source)), gate))
     }
 
-    pub(super) fn on_file(file: std::fs::File, settings: &Settings) -> Result<Self> {
-        Self::on_disk(redb::backends::FileBackend::new(file), settings)
+    pub(super) fn in_memory(settings: &Settings) -> Result<Arc<Self>> {
+        Ok(Self::new(Opened::new_store(Box::new(redb::backends::InMemoryBackend::new()), settings)?, None))
     }
 
-    /// Opens or creates a store on any disk, such as one that fails on purpose.
-    pub(super) fn on_disk(disk: impl StorageBackend, settings: &Settings) -> Result<Self> {
-        let is_new = guarded(|| Ok(disk.len()? == 0))?;
-        let kv =
-            Self::new(Handle::Writable(guarded(|| Ok(settings.builder().create_with_backend(disk)?))?));
-        if is_new {
-            let writer = kv.write()?;
-            guarded(|| {
-                writer.0.open_table(FORMAT)?.insert(FORMAT_KEY, FORMAT_VERSION)?;
-                writer.0.open_table(CHUNKS)?;
-                Ok(())
-            })?;
-            super::journal::Memtable::default().checkpoint(&writer, super::Head::default())?;
-            writer.commit(true)?;
+    /// A new store in an empty file.
+    pub(super) fn on_file(file: std::fs::File, settings: &Settings) -> Result<Arc<Self>> {
+        Ok(Self::new(Opened::new_store(Box::new(redb::backends::FileBackend::new(file)), settings)?, None))
+    }
+
+    /// Opens the file again unless it is fit for use. If it cannot be written, it is opened to be read.
+    ///
+    /// To write to a shared store, the caller holds the gate.
+    fn reopen(&self, must_write: bool) -> Result<()> {
+        let (mut opened, began) = (self.opened.write(), Instant::now());
+        if if must_write { opened.is_writable() } else { opened.is_usable() } {
+            return Ok(());
         }
-        kv.check_format()?;
-        Ok(kv)
+        let Some(source) = &self.source else {
+            return Err(Error::new(
+                ErrorKind::Io,
+                "an earlier write failed, and the store is not durable; reopen it",
+            ));
+        };
+        opened.close();
+        let is_exclusive = source.settings.access == Access::Exclusive;
+        let writable = (must_write || is_exclusive).then(|| {
+            source.patiently(|| {
+                let gate = is_exclusive.then(|| source.gate()).transpose()?;
+                gate.iter().try_for_each(Gate::enter)?;
+                source.open_to_write(false)
+            })
+        });
+        let refusal = writable.as_ref().and_then(|writable| writable.as_ref().err()).cloned();
+        tracing::warn!(refusal = refusal.as_ref().map(ToString::to_string), "reopened the store's file");
+        let usable =
+            writable.and_then(Result::ok).map_or_else(|| source.patiently(|| source.open_to_read(false)), Ok);
+        let rest = (began.elapsed() * REOPENING_REST).min(source.settings.busy_timeout);
+        *self.rests_until.lock() = Instant::now().checked_add(rest);
+        *opened = usable?;
+        refusal.filter(|_| must_write).map_or(Ok(()), Err)
     }
 
-    fn begin_read(&self) -> Result<ReadTransaction, redb::Error> {
-        Ok(match &*self.handle.read() {
-            Handle::Writable(database) => database.begin_read()?,
-            Handle::ReadOnly(database) => database.begin_read()?,
-        })
+    /// Makes the file fit for writing after a failure. The caller holds the gate, if there is one.
+    pub(super) fn recover(&self) -> Result<()> {
+        self.reopen(true)
     }
 
-    fn check_format(&self) -> Result<()> {
-        let version = guarded(|| match self.begin_read()?.open_table(FORMAT) {
-            Ok(table) => Ok(table.get(FORMAT_KEY)?.map(|version| version.value())),
-            Err(redb::TableError::Storage(cause)) => Err(cause.into()),
-            Err(_) => Ok(None),
-        })?;
-        match version {
-            Some(FORMAT_VERSION) => Ok(()),
-            Some(newer) if newer > FORMAT_VERSION => Err(Error::new(
-                ErrorKind::TooNew,
-                format!(
-                    "the store has format {newer}, and this release reads up to {FORMAT_VERSION}; upgrade gluestore"
-                ),
-            )),
-            _ => Err(not_a_store()),
+    /// Whether writing can go ahead with no [`Kv::recover`].
+    pub(super) fn is_writable(&self) -> bool {
+        self.opened.read().is_writable()
+    }
+
+    /// Leaves readers their share of the time while a disk keeps failing.
+    pub(super) fn rest_after_reopening(&self) {
+        let until = self.rests_until.lock().take();
+        until
+            .into_iter()
+            .for_each(|until| std::thread::sleep(until.saturating_duration_since(Instant::now())));
+    }
+
+    pub(super) fn read(self: &Arc<Self>) -> Result<Reader> {
+        let mut outcome = Err(translate(redb::Error::PreviousIo));
+        for _ in 0..4 {
+            let opened = self.opened.read();
+            if opened.is_usable() {
+                outcome = opened.begin_read().and_then(|transaction| {
+                    let (chunks, is_spent) =
+                        (guarded(|| Ok(transaction.open_table(CHUNKS)?))?, Arc::clone(&opened.is_spent));
+                    Ok(Reader { chunks, transaction, is_spent, kv: Arc::downgrade(self) })
+                });
+                if outcome.is_ok() || opened.is_usable() {
+                    break;
+                }
+            }
+            drop(opened);
+            self.reopen(false)?;
         }
-    }
-
-    pub(super) fn read(&self) -> Result<Reader> {
-        guarded(|| {
-            let transaction = self.begin_read()?;
-            Ok(Reader { chunks: transaction.open_table(CHUNKS)?, transaction })
-        })
+        outcome
     }
 
     pub(super) fn write(&self) -> Result<Writer> {
-        match &*self.handle.read() {
-            Handle::Writable(database) => guarded(|| Ok(Writer(database.begin_write()?))),
-            Handle::ReadOnly(_) => Err(read_only()),
-        }
+        self.opened.read().begin_write()
     }
 
     /// Gives free pages back to the file system. Returns false if a reader was in the way.
     pub(super) fn shrink(&self) -> Result<bool> {
-        let Handle::Writable(database) = &mut *self.handle.write() else { return Err(read_only()) };
+        let Handle::Writable(database) = &mut self.opened.write().handle else {
+            return Err(translate(redb::Error::PreviousIo));
+        };
         // This process's own reads are short, and no new one can start.
         let mut patience = Patience::new(Duration::from_millis(20));
         loop {
@@ -182,104 +221,5 @@ impl Kv {
                 outcome => return outcome.map(|_| true).map_err(translate),
             }
         }
-    }
-}
-
-fn not_a_store() -> Error {
-    Error::new(ErrorKind::NotAStore, "the file is not a gluestore store; it was left untouched")
-}
-
-pub(super) fn read_only() -> Error {
-    Error::new(ErrorKind::ReadOnly, "the store was opened read-only")
-}
-
-/// Which chunk to look for, by its first key.
-#[derive(Clone, Copy)]
-pub(super) enum Find<'a> {
-    AtOrBefore(&'a [u8]),
-    From(Bound<&'a [u8]>),
-}
-
-type Visit<'a, K> = &'a mut dyn FnMut(K, &[u8]) -> Result<()>;
-type VisitChunk<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> Result<()>;
-
-/// The chunks as one redb transaction sees them.
-pub(super) trait Pages {
-    /// Shows `visit` the chunk's key and bytes, if there is such a chunk.
-    fn find_chunk(&self, find: Find<'_>, visit: VisitChunk<'_>) -> Result<()>;
-}
-
-fn find_in(
-    table: &impl ReadableTable<&'static [u8], &'static [u8]>,
-    find: Find<'_>,
-    visit: VisitChunk<'_>,
-) -> Result<Result<()>, redb::Error> {
-    let found = match find {
-        Find::AtOrBefore(key) => table.upper_bound(Bound::Included(key))?.peek_prev()?,
-        Find::From(bound) => table.lower_bound(bound)?.peek_next()?,
-    };
-    Ok(found.map_or(Ok(()), |(key, sealed)| visit(key.value(), sealed.value())))
-}
-
-pub(super) struct Reader {
-    chunks: ReadOnlyTable<&'static [u8], &'static [u8]>,
-    transaction: ReadTransaction,
-}
-
-impl Reader {
-    pub(super) fn journal_after(&self, number: u64, visit: Visit<'_, u64>) -> Result<()> {
-        guarded(|| {
-            let journal = self.transaction.open_table(JOURNAL)?;
-            for record in journal.range((Bound::Excluded(number), Bound::Unbounded))? {
-                let (number, sealed) = record?;
-                if let Err(error) = visit(number.value(), sealed.value()) {
-                    return Ok(Err(error));
-                }
-            }
-            Ok(Ok(()))
-        })?
-    }
-}
-
-impl Pages for Reader {
-    fn find_chunk(&self, find: Find<'_>, visit: VisitChunk<'_>) -> Result<()> {
-        guarded(|| find_in(&self.chunks, find, visit))?
-    }
-}
-
-/// Dropping a writer abandons its changes.
-pub(super) struct Writer(WriteTransaction);
-
-impl Writer {
-    pub(super) fn put_chunk(&self, key: &[u8], sealed: &[u8]) -> Result<()> {
-        guarded(|| Ok(self.0.open_table(CHUNKS)?.insert(key, sealed).map(drop)?))
-    }
-
-    pub(super) fn remove_chunk(&self, key: &[u8]) -> Result<()> {
-        guarded(|| Ok(self.0.open_table(CHUNKS)?.remove(key).map(drop)?))
-    }
-
-    pub(super) fn append_journal(&self, number: u64, sealed: &[u8]) -> Result<()> {
-        guarded(|| Ok(self.0.open_table(JOURNAL)?.insert(number, sealed).map(drop)?))
-    }
-
-    pub(super) fn clear_journal(&self) -> Result<()> {
-        guarded(|| Ok(self.0.delete_table(JOURNAL).map(drop)?))
-    }
-
-    pub(super) fn commit(mut self, sync: bool) -> Result<()> {
-        if !sync {
-            guarded(|| Ok(self.0.set_durability(Durability::None)?))?;
-        }
-        // redb may have written the commit whole before it reported the failure.
-        guarded(|| Ok(self.0.commit()?)).map_err(|error| {
-            error.with_kind(ErrorKind::OutcomeUnknown).within("the commit may or may not have been stored")
-        })
-    }
-}
-
-impl Pages for Writer {
-    fn find_chunk(&self, find: Find<'_>, visit: VisitChunk<'_>) -> Result<()> {
-        guarded(|| find_in(&self.0.open_table(CHUNKS)?, find, visit))?
     }
 }

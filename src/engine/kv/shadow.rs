@@ -1,18 +1,43 @@
 //! A disk that reads a file and keeps its writes in memory, to read a crashed store without changing it.
+//!
+//! It takes no lock, so a writer may come and repair the file. That writer changes the header before it
+//! overwrites any page in use, so a page is good if the header is still the same after it was read.
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::ops::Range;
+use std::sync::Arc;
 
 use parking_lot::RwLock;
-use redb::backends::FileBackend;
 use redb::{BackendError, StorageBackend};
 
+use super::disk::Backend;
+
 const BLOCK: usize = 4096;
+/// redb's header, with both commit slots.
+const HEADER_LEN: usize = 320;
+
+/// A file, and its header when it was opened.
+#[derive(Debug)]
+pub(super) struct Original {
+    file: Backend,
+    header: [u8; HEADER_LEN],
+}
+
+impl Original {
+    pub(super) fn of(file: Backend) -> Result<Arc<Self>, BackendError> {
+        let mut header = [0; HEADER_LEN];
+        file.read(0, &mut header).map(|()| Arc::new(Self { file, header }))
+    }
+
+    pub(super) fn has_changed(&self) -> bool {
+        let mut header = [0; HEADER_LEN];
+        self.file.read(0, &mut header).is_err() || header != self.header
+    }
+}
 
 #[derive(Debug)]
 pub(super) struct Shadow {
-    file: FileBackend,
+    original: Arc<Original>,
     changes: RwLock<Changes>,
 }
 
@@ -37,16 +62,21 @@ fn pieces(offset: u64, len: usize) -> impl Iterator<Item = (u64, Range<usize>, R
 }
 
 impl Shadow {
-    pub(super) fn over(file: File) -> Result<Self, BackendError> {
-        let file = FileBackend::new(file);
-        let len = file.len()?;
-        Ok(Self { file, changes: RwLock::new(Changes { len, file_len: len, blocks: BTreeMap::new() }) })
+    pub(super) fn over(original: Arc<Original>) -> Result<Self, BackendError> {
+        let len = original.file.len()?;
+        Ok(Self { original, changes: RwLock::new(Changes { len, file_len: len, blocks: BTreeMap::new() }) })
     }
 
     fn read_file(&self, file_len: u64, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
         let present = file_len.saturating_sub(offset).min(out.len() as u64) as usize;
         out[present..].fill(0);
-        self.file.read(offset, &mut out[..present])
+        let read = self.original.file.read(offset, &mut out[..present]);
+        if self.original.has_changed() {
+            return Err(BackendError::Io(std::io::Error::other(
+                "a writer has begun to repair it; try again",
+            )));
+        }
+        read
     }
 }
 

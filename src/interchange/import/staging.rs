@@ -60,7 +60,7 @@ fn partition_key((database, table): (&str, &str), values: &[Text]) -> Vec<u8> {
 impl Staging {
     pub(super) fn new() -> Result<Self> {
         let file = tempfile::tempfile().map_err(|cause| Error::io("create a temporary file", cause))?;
-        let catalog = Store::options().cache_bytes(16 << 20).scratch(file)?.catalog();
+        let catalog = Store::options().cache_bytes(16 << 20).scratch(&file)?.catalog();
         Ok(Self { catalog, inputs: Vec::new(), arrivals: 0, accounts: BTreeSet::new() })
     }
 

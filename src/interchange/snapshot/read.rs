@@ -1,4 +1,4 @@
-//! Parsing a snapshot's lines, on a thread of its own so that the caller only stores.
+//! Parsing a snapshot's lines.
 
 use std::io::{BufRead, BufReader, Read, Seek};
 
@@ -10,8 +10,6 @@ use crate::interchange::Limits;
 use crate::interchange::expansion::Expanding;
 use crate::model::stream::Described;
 use crate::model::{Columns, Partition, Shared, StorageFormat};
-
-const BATCH_BYTES: usize = 64 << 10;
 
 /// A record with the number of its line.
 pub(in crate::interchange) type Records<'a> = &'a mut dyn Iterator<Item = Result<(u64, Record)>>;
@@ -101,52 +99,30 @@ impl Parser {
 }
 
 impl Snapshot {
-    /// Gives `send` the records in batches, for as long as it returns true.
-    fn parse(&self, send: impl Fn(Vec<Result<(u64, Record)>>) -> bool) -> Result<()> {
+    pub(in crate::interchange) fn with_records<T>(
+        &self,
+        consume: impl FnOnce(Records<'_>) -> Result<T>,
+    ) -> Result<T> {
         let unreadable = |cause| Error::invalid(format!("cannot read the snapshot: {cause}"));
         let (mut bytes, Limits { max_object_bytes, max_expansion }) = (self.bytes.lock(), self.limits);
         bytes.rewind().map_err(unreadable)?;
         let text =
             Expanding::new(&mut *bytes, max_expansion, |input| Ok(Box::new(zstd::Decoder::new(input)?)));
         let mut text = BufReader::with_capacity(128 << 10, text.map_err(unreadable)?);
-        let (mut parser, mut line, mut batch, mut batch_bytes) =
-            (Parser::default(), Vec::new(), Vec::new(), 0);
-        for number in 1.. {
+        let (mut parser, mut line, mut number) = (Parser::default(), Vec::new(), 0);
+        let mut next = || loop {
             line.clear();
-            batch_bytes += text
-                .by_ref()
-                .take(max_object_bytes as u64)
-                .read_until(b'\n', &mut line)
-                .map_err(unreadable)?;
-            if !line.is_empty() {
-                let record = parser
-                    .line(&line, max_object_bytes)
-                    .map_err(|error| error.within(format_args!("line {number}")))?;
-                batch.extend(record.map(|record| Ok((number, record))));
+            number += 1;
+            if text.by_ref().take(max_object_bytes as u64).read_until(b'\n', &mut line).map_err(unreadable)?
+                == 0
+            {
+                return Ok(None);
             }
-            if line.is_empty() || batch_bytes >= BATCH_BYTES {
-                if !send(std::mem::take(&mut batch)) || line.is_empty() {
-                    break;
-                }
-                batch_bytes = 0;
+            let parsed = parser.line(&line, max_object_bytes);
+            if let Some(record) = parsed.map_err(|error| error.within(format_args!("line {number}")))? {
+                return Ok(Some((number, record)));
             }
-        }
-        Ok(())
-    }
-
-    pub(in crate::interchange) fn with_records<T>(
-        &self,
-        consume: impl FnOnce(Records<'_>) -> Result<T>,
-    ) -> Result<T> {
-        std::thread::scope(|scope| {
-            let (sender, receiver) = crossbeam::channel::bounded(16);
-            let parser = std::thread::Builder::new().spawn_scoped(scope, move || {
-                if let Err(error) = self.parse(|batch| sender.send(batch).is_ok()) {
-                    let _ = sender.send(vec![Err(error)]);
-                }
-            });
-            parser.map_err(|cause| Error::io("start a thread", cause))?;
-            consume(&mut receiver.into_iter().flatten())
-        })
+        };
+        consume(&mut std::iter::from_fn(|| next().transpose()))
     }
 }

@@ -1,0 +1,136 @@
+//! What a backup is made of. ARCHITECTURE.md has the layout.
+
+use std::io;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Backup, Generation};
+use crate::engine::PartId;
+use crate::error::{Error, ErrorKind, Result};
+use crate::model::Timestamp;
+
+pub(super) const FOLDER: &str = "generations";
+const LAYOUT: u64 = 1;
+
+impl Generation {
+    /// It says all that a listing needs, so that none has to read the manifests.
+    fn name(&self) -> String {
+        let Self { number, oldest_commit, latest_commit, time } = self;
+        format!("{number:012}_{oldest_commit}_{latest_commit}_{}", time.as_micros())
+    }
+
+    pub(super) fn named(name: &str) -> Option<Self> {
+        let [number, oldest, latest, time] = name.split('_').collect::<Vec<_>>()[..] else { return None };
+        Some(Self {
+            number: number.parse().ok()?,
+            oldest_commit: oldest.parse().ok()?,
+            latest_commit: latest.parse().ok()?,
+            time: Timestamp::from_micros(time.parse().ok()?),
+        })
+    }
+
+    pub(super) fn path(&self) -> String {
+        format!("{FOLDER}/{}", self.name())
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Pack {
+    pub(super) name: String,
+    /// How many of its parts, in order, are in use, then how many are not, and so on.
+    runs: Vec<u32>,
+}
+
+impl Pack {
+    pub(super) fn new(name: String, in_use: impl IntoIterator<Item = bool>) -> Self {
+        let mut runs = vec![0];
+        for is_used in in_use {
+            if is_used != (runs.len() % 2 == 1) {
+                runs.push(0);
+            }
+            runs.last_mut().into_iter().for_each(|run| *run += 1);
+        }
+        Self { name, runs }
+    }
+
+    pub(super) fn in_use(&self) -> impl Iterator<Item = bool> {
+        self.runs
+            .iter()
+            .zip([true, false].into_iter().cycle())
+            .flat_map(|(run, is_used)| std::iter::repeat_n(is_used, *run as usize))
+    }
+
+    /// How many parts are in use, and how many it has.
+    pub(super) fn usage(&self) -> (u64, u64) {
+        let sum = |step| self.runs.iter().step_by(step).map(|run| u64::from(*run)).sum();
+        (sum(2), sum(1))
+    }
+
+    /// The objects that hold its parts, and their ids.
+    pub(super) fn paths(&self) -> [String; 2] {
+        ["packs", "indexes"].map(|folder| format!("{folder}/{}", self.name))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Manifest {
+    layout: u64,
+    /// That of the store.
+    pub(super) format: u64,
+    pub(super) last_record: PartId,
+    pub(super) packs: Vec<Pack>,
+}
+
+impl Manifest {
+    pub(super) fn new(format: u64, last_record: PartId, packs: Vec<Pack>) -> Self {
+        Self { layout: LAYOUT, format, last_record, packs }
+    }
+}
+
+impl Backup {
+    pub(super) fn damaged(&self, name: &str, what: &str) -> Error {
+        let message = format!(
+            "the backup is damaged: {}/{name} {what}; try another generation, or start a new backup",
+            self.place
+        );
+        Error::new(ErrorKind::Damaged, message)
+    }
+
+    /// Stores an object with its hash at the end. Returns its size.
+    pub(super) fn write(&self, name: &str, mut bytes: Vec<u8>) -> Result<u64> {
+        bytes.extend(*blake3::hash(&bytes).as_bytes());
+        let len = bytes.len() as u64;
+        match self.objects.create(name, bytes) {
+            // A pack is named for its content, so this one is left from a save that was cut short.
+            Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists && !name.starts_with(FOLDER) => {
+                Ok(len)
+            }
+            created => created.map(|()| len).map_err(|cause| self.failed("write", name, cause)),
+        }
+    }
+
+    pub(super) fn read(&self, name: &str) -> Result<Vec<u8>> {
+        let mut bytes = self.objects.get(name).map_err(|cause| match cause.kind() {
+            io::ErrorKind::NotFound => self.damaged(name, "is missing"),
+            _ => self.failed("read", name, cause),
+        })?;
+        let hash = bytes.split_off(bytes.len().saturating_sub(blake3::OUT_LEN));
+        if blake3::hash(&bytes) == hash[..] {
+            Ok(bytes)
+        } else {
+            Err(self.damaged(name, "fails its checksum"))
+        }
+    }
+
+    pub(super) fn manifest(&self, generation: &Generation) -> Result<Manifest> {
+        let is_plain =
+            |pack: &Pack| pack.name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        match serde_json::from_slice::<Manifest>(&self.read(&generation.path())?) {
+            Ok(manifest) if manifest.layout == LAYOUT && manifest.packs.iter().all(is_plain) => Ok(manifest),
+            _ => Err(Error::new(
+                ErrorKind::TooNew,
+                format!("a newer release wrote {}; upgrade gluestore", self.place),
+            )),
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! Backups in S3.
+
+use std::io;
+use std::time::Duration;
+
+use object_store::aws::{AmazonS3, AmazonS3Builder};
+use object_store::path::Path;
+use object_store::{ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
+
+use super::{Backup, Objects};
+use crate::error::{Error, Quoted, Result};
+
+struct S3 {
+    bucket: AmazonS3,
+    prefix: Path,
+    runtime: tokio::runtime::Runtime,
+}
+
+impl Backup {
+    /// The backup at `s3://bucket/prefix`. Its methods block, so async code calls them on a blocking thread.
+    ///
+    /// `settings` are named like AWS's environment variables: `AWS_REGION`, `AWS_ACCESS_KEY_ID`,
+    /// `AWS_ENDPOINT_URL` and so on. Other names are ignored. With no keys, they come from a web
+    /// identity, the container or the instance, unless `AWS_EC2_METADATA_DISABLED` is `true`.
+    pub fn in_s3(url: &str, settings: impl IntoIterator<Item = (String, String)>) -> Result<Self> {
+        let invalid =
+            |why: &dyn std::fmt::Display| Error::invalid(format!("cannot use {}: {why}", Quoted(url)));
+        let rest = url.strip_prefix("s3://").filter(|rest| !rest.is_empty() && !rest.starts_with('/'));
+        let rest = rest.ok_or_else(|| invalid(&"write it like s3://bucket/prefix"))?;
+        let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
+
+        let mut settings = Vec::from_iter(settings.into_iter().filter(|(name, _)| name.starts_with("AWS_")));
+        // So AWS_ENDPOINT_URL_S3 comes after AWS_ENDPOINT_URL, and AWS_REGION after AWS_DEFAULT_REGION.
+        settings.sort();
+        let has = |start: &str| settings.iter().any(|(name, _)| name.starts_with(start));
+        let has_keys = ["AWS_ACCESS_KEY_ID", "AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CONTAINER_CREDENTIALS"]
+            .into_iter()
+            .any(has);
+        if !has_keys
+            && settings.iter().any(|(name, value)| {
+                name == "AWS_EC2_METADATA_DISABLED" && value.eq_ignore_ascii_case("true")
+            })
+        {
+            return Err(invalid(
+                &"there are no credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
+            ));
+        }
+        let retry = RetryConfig { retry_timeout: Duration::from_secs(30), ..RetryConfig::default() };
+        let mut builder = AmazonS3Builder::new().with_retry(retry);
+        for (name, value) in settings {
+            if matches!(&*name, "AWS_ENDPOINT_URL" | "AWS_ENDPOINT_URL_S3") {
+                builder = builder.with_allow_http(value.starts_with("http://")).with_endpoint(value);
+            } else if let Ok(key) = name.to_ascii_lowercase().parse() {
+                builder = builder.with_config(key, value);
+            }
+        }
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let s3 = S3 {
+            bucket: builder.with_bucket_name(bucket).build().map_err(|why| invalid(&why))?,
+            prefix: Path::parse(prefix).map_err(|why| invalid(&why))?,
+            runtime: runtime.map_err(|cause| Error::io("start a runtime", cause))?,
+        };
+        Ok(Self { place: url.trim_end_matches('/').to_owned(), objects: Box::new(s3) })
+    }
+}
+
+impl S3 {
+    fn path(&self, name: &str) -> Path {
+        self.prefix.parts().chain(Path::from(name).parts()).collect()
+    }
+
+    fn wait<T>(&self, request: impl Future<Output = object_store::Result<T>>) -> io::Result<T> {
+        self.runtime.block_on(request).map_err(|cause| match cause {
+            object_store::Error::AlreadyExists { .. } => io::ErrorKind::AlreadyExists.into(),
+            other => other.into(),
+        })
+    }
+}
+
+impl Objects for S3 {
+    fn create(&self, name: &str, bytes: Vec<u8>) -> io::Result<()> {
+        self.wait(self.bucket.put_opts(&self.path(name), bytes.into(), PutMode::Create.into())).map(drop)
+    }
+
+    fn get(&self, name: &str) -> io::Result<Vec<u8>> {
+        self.wait(async { self.bucket.get(&self.path(name)).await?.bytes().await }).map(Vec::from)
+    }
+
+    fn list(&self, folder: &str) -> io::Result<Vec<String>> {
+        let listed = self.wait(self.bucket.list_with_delimiter(Some(&self.path(folder))))?;
+        Ok(listed.objects.iter().filter_map(|object| object.location.filename().map(str::to_owned)).collect())
+    }
+
+    fn delete(&self, name: &str) -> io::Result<()> {
+        self.wait(self.bucket.delete(&self.path(name)))
+    }
+}

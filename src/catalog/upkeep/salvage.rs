@@ -1,0 +1,224 @@
+//! Copying what can be read of a damaged store into a new one, and saying what cannot.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use super::Counts;
+use super::stats::kind_of;
+use crate::catalog::content::{NO_COLUMNS, NO_FORMAT};
+use crate::catalog::fingerprint::{Fingerprint, Tally};
+use crate::catalog::partition::row::{Birth, RowDecoder};
+use crate::catalog::table::record::{TableHead, blobs_of_version};
+use crate::catalog::{Action, Catalog, CommitInfo, Listing, StatisticsOf, Transaction, View, database, keys};
+use crate::codec::Decoder;
+use crate::engine::{Engine, Reader, Wreck, write_new};
+use crate::error::{ErrorKind, Quoted, Result};
+use crate::model::value::read_values;
+use crate::model::{Partition, Table, Text};
+use crate::store::{Store, scratch_file};
+
+/// What [`Store::salvage`] saved, and what it could not.
+#[derive(Clone, Debug, Default, serde::Serialize)]
+#[serde(rename_all = "PascalCase")]
+#[non_exhaustive]
+pub struct SalvageReport {
+    /// What the new store holds, in all catalogs.
+    pub counts: Counts,
+    /// A sentence for each loss or doubt. If there is none, the catalogs are whole.
+    pub losses: Vec<String>,
+}
+
+/// Damage and what follows from it is a loss to list. A failure of the new store ends the work.
+fn tolerate<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if matches!(error.kind(), ErrorKind::Io | ErrorKind::OutcomeUnknown) => Err(error),
+        other => Ok(other.ok()),
+    }
+}
+
+fn was_deleted(reader: &Reader<'_>, id: u64) -> Result<bool> {
+    let Some(last) = reader.commits_of(id)?.first().copied() else { return Ok(false) };
+    let commit = tolerate(CommitInfo::read(reader, last, |event| Ok(event.ids.object == id)))?;
+    Ok(commit.and_then(|mut commit| commit.events.pop()).is_some_and(|event| event.action == Action::Deleted))
+}
+
+/// The row of a database or table that only its place still tells of.
+fn rebuilt_name(reader: &Reader<'_>, id: u64, key: &[u8]) -> Result<Option<Vec<u8>>> {
+    if key.first() == Some(&keys::DATABASE) {
+        return database::bare_row(id).map(Some);
+    }
+    let Some(version) =
+        reader.prefix(&keys::owned(keys::VERSION, id))?.row().map(|(key, _)| keys::version_in(key))
+    else {
+        return Ok(None);
+    };
+    // A table's first set has the next id. The fingerprint cannot match, so the table will be listed.
+    let (set, fingerprint, documents) = (id.wrapping_add(1), Fingerprint([0; 32]), Tally::default());
+    Ok(Some(TableHead { id, set, version: version?, fingerprint, documents }.encode()))
+}
+
+/// Makes the wreck readable: names for what has lost them, and empty columns and formats for lost ones.
+fn patch(wreck: &Wreck) -> Result<()> {
+    let found = wreck.engine.reader()?;
+    wreck.engine.write(|txn| {
+        found.prefix(&[keys::PLACE])?.try_for_each(|place, key| {
+            let id = keys::owner(place)?;
+            if !wreck.may_have_lost(key) || found.get(key)?.is_some() || was_deleted(&found, id)? {
+                return Ok(());
+            }
+            rebuilt_name(&found, id, key)?.map_or(Ok(()), |row| txn.write(key, Some(&row)))
+        })?;
+        found.prefix(&[keys::VERSION])?.try_for_each(|_, row| {
+            let blobs = tolerate(blobs_of_version(row))?.unwrap_or_default().into_iter();
+            let mut stand_ins =
+                blobs.zip([NO_COLUMNS, NO_COLUMNS, NO_FORMAT]).filter_map(|(id, empty)| Some((id?, empty)));
+            stand_ins.try_for_each(|(id, empty)| txn.stand_in_for_blob(&id, empty))
+        })
+    })
+}
+
+struct Rescue<'a> {
+    from: &'a View,
+    tx: &'a mut Transaction,
+    losses: &'a mut Vec<String>,
+}
+
+impl Rescue<'_> {
+    fn lose(&mut self, name: &str, what: impl std::fmt::Display) {
+        let catalog = self.from.catalog();
+        let is_default =
+            (catalog.account(), catalog.region()) == (Store::DEFAULT_ACCOUNT, Store::DEFAULT_REGION);
+        let place = if is_default {
+            String::new()
+        } else {
+            format!(" in {} {}", catalog.account(), catalog.region())
+        };
+        self.losses.push(format!("{}{place}: {what}", Quoted(name)));
+    }
+
+    fn database(&mut self, name: &str) -> Result<()> {
+        let (from, listed) = (self.from, self.losses.len());
+        self.tx.merge_database(from.database(name)?)?;
+        tolerate(from.database_tags(name).and_then(|tags| self.tx.tag_database(name, tags)))?;
+        tolerate(
+            from.functions(name)?.try_for_each(|function| self.tx.merge_function(name, function?).map(drop)),
+        )?;
+        for table in from.table_names(name)? {
+            let table = table?;
+            if tolerate(self.table(name, &table))?.is_none() {
+                self.lose(&format!("{name}.{table}"), "the table could not be copied in full");
+            }
+        }
+        let (expected, named) = (from.table_count(name)?, from.table_names(name)?.count() as u64);
+        if named < expected {
+            self.lose(
+                name,
+                format_args!("{} of its {expected} tables are lost, names and all", expected - named),
+            );
+        } else if listed == self.losses.len()
+            && from.database_fingerprint(name)? != self.tx.database_fingerprint(name)?
+        {
+            self.lose(
+                name,
+                "the database does not match its fingerprint; check its definition and its tables",
+            );
+        }
+        Ok(())
+    }
+
+    fn table(&mut self, database: &str, name: &str) -> Result<()> {
+        let (from, full_name) = (self.from, format!("{database}.{name}"));
+        let table = from.open_table(&from.reader()?, database, name)?;
+        let mut versions = from.table_versions(database, name)?;
+        // Its partitions may still be there.
+        let current = versions.next().transpose()?.unwrap_or_else(|| Table::new(name));
+        self.tx.merge_table(database, current, true)?;
+        for version in versions {
+            let version = version?;
+            let id = version.version_id.unwrap_or_default();
+            self.tx.merge_version(database, version, id)?;
+        }
+        if self.tx.table_fingerprint(database, name)? != table.head.fingerprint {
+            self.lose(&full_name, "its definition may be incomplete or out of date");
+        }
+
+        let prefix = keys::owned(keys::PARTITION, table.head.set);
+        let prefix_len = prefix.len();
+        let partitions = Listing::new(from, prefix, None, move |reader, key, row| {
+            let values: Vec<Text> = read_values(&key[prefix_len..], 0)?;
+            let whole = tolerate(RowDecoder::default().decode(from, Some(reader), values.clone(), row))?;
+            let creation_time = Birth::take(&mut Decoder(row))?.time;
+            Ok(whole.unwrap_or_else(|| Partition { creation_time, ..Partition::new(values) }))
+        });
+        self.tx.merge_partitions((database, name), partitions, true, drop)?;
+        let expected = table.partition_tally(&from.reader()?)?.count;
+        match expected.saturating_sub(self.tx.partitions(database, name).count()?) {
+            0 if self.tx.partitions_fingerprint(database, name)?
+                == from.partitions_fingerprint(database, name)? => {}
+            0 => self.lose(&full_name, "its partitions may be incomplete or out of date"),
+            lost => self.lose(&full_name, format_args!("{lost} of its {expected} partitions are lost")),
+        }
+
+        for index in from.partition_indexes(database, name)? {
+            tolerate(self.tx.create_partition_index(database, name, index))?;
+        }
+        for entry in from.all_column_statistics(database, name)? {
+            let (values, statistics) = entry?;
+            tolerate(
+                self.tx.set_column_statistics(&StatisticsOf::either(database, name, &values), &statistics),
+            )?;
+        }
+        if self.tx.documents_fingerprint(database, name)? != from.documents_fingerprint(database, name)? {
+            self.lose(&full_name, "some of its statistics or partition indexes are lost");
+        }
+        Ok(())
+    }
+}
+
+/// What the pages themselves say. A fingerprint cannot vouch for old versions, functions or whole databases.
+fn losses_of_pages(wreck: &Wreck) -> Vec<String> {
+    let spaces =
+        wreck.gaps.iter().flat_map(|(after, before)| after.first().copied().unwrap_or(0)..=before[0]);
+    let kinds: BTreeSet<_> = spaces.filter(|space| keys::VERSIONED.contains(space)).map(kind_of).collect();
+    let losses = [
+        (!kinds.is_empty(), format!("damaged pages may have held: {}", Vec::from_iter(kinds).join(", "))),
+        (
+            wreck.has_searched,
+            "some pages were found by searching the file, and may be out of date".to_owned(),
+        ),
+        (
+            wreck.lost_journal,
+            "the journal is damaged, so the last commits may be missing unless the store was closed"
+                .to_owned(),
+        ),
+    ];
+    losses.into_iter().filter(|(is_so, _)| *is_so).map(|(_, loss)| loss).collect()
+}
+
+impl Store {
+    /// Copies the latest state of a damaged store, as far as it can be read, into a new store.
+    ///
+    /// History, labels and the retention rule are not copied. The damaged file is only read, and no
+    /// program should be writing to it.
+    pub fn salvage(damaged: impl AsRef<Path>, new: impl AsRef<Path>) -> Result<SalvageReport> {
+        let (damaged, new) = (damaged.as_ref(), new.as_ref());
+        write_new(new, |file| {
+            let (settings, clock) = Self::options().into_parts();
+            let wreck = Engine::salvage(damaged, scratch_file(Some(new))?, settings, clock);
+            let wreck = wreck.map_err(|error| error.within(damaged.display()))?;
+            let mut losses = losses_of_pages(&wreck);
+            patch(&wreck)?;
+            let (source, target) = (Self::on(wreck.engine, None, None)?, Self::options().scratch(file)?);
+            for catalog in source.catalogs()? {
+                let from = catalog.view()?;
+                Catalog::new(target.clone(), catalog.account(), catalog.region()).write(|tx| {
+                    tx.set_message("salvage");
+                    let mut rescue = Rescue { from: &from, tx, losses: &mut losses };
+                    from.databases().try_for_each(|database| rescue.database(&database?.name))
+                })?;
+            }
+            target.sync()?;
+            Ok(SalvageReport { counts: target.verify()?, losses })
+        })
+    }
+}

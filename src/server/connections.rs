@@ -1,0 +1,50 @@
+//! Accepting connections, and stopping in good order.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::graceful::GracefulShutdown;
+use hyper_util::service::TowerToHyperService;
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+
+use super::Server;
+
+/// Under the usual limit of 1,024 open files, with room for the store's own.
+const MAX_CONNECTIONS: usize = 960;
+const BUFFER_BYTES: usize = 128 << 10;
+
+impl Server {
+    /// Serves until `stop` completes. It then takes no new request, and returns once those under way
+    /// are answered. A connection that sends nothing for the request timeout is closed.
+    pub async fn serve(self, listener: TcpListener, stop: impl Future<Output = ()>) {
+        let (timeout, places) = (self.request_timeout, Arc::new(Semaphore::new(MAX_CONNECTIONS)));
+        let (service, shutdown, mut stop) =
+            (TowerToHyperService::new(self.router::<()>()), GracefulShutdown::new(), pin!(stop));
+        let mut http = hyper::server::conn::http1::Builder::new();
+        http.timer(TokioTimer::new()).header_read_timeout(timeout).max_buf_size(BUFFER_BYTES);
+        loop {
+            let (place, accepted) = tokio::select! {
+                next = async { (Arc::clone(&places).acquire_owned().await, listener.accept().await) } => next,
+                () = &mut stop => break,
+            };
+            match accepted {
+                Ok((stream, _)) => {
+                    let _ = stream.set_nodelay(true);
+                    let connection =
+                        shutdown.watch(http.serve_connection(TokioIo::new(stream), service.clone()));
+                    tokio::spawn(async move { drop((connection.await, place)) });
+                }
+                Err(cause) => {
+                    tracing::warn!(%cause, "cannot accept a connection");
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+            }
+        }
+        drop(listener);
+        tracing::info!("stopping, once the requests under way are answered");
+        let _ = tokio::time::timeout(2 * timeout, shutdown.shutdown()).await;
+    }
+}
