@@ -24,6 +24,8 @@ mod run;
 mod salvage;
 mod scan;
 pub(crate) mod space;
+#[cfg(fuzzing)]
+mod spoil;
 #[cfg(test)]
 mod tests;
 mod txn;

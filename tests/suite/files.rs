@@ -52,28 +52,6 @@ fn only_a_writer_creates_a_store_and_an_empty_file_will_do() {
 }
 
 #[test]
-fn a_flipped_byte_or_a_cut_is_an_error_or_harmless() {
-    let folder = Folder::with_lake();
-    folder.ok(&["catalog-compact"]);
-    let read = || Store::options().read_only(true).open(folder.store()).map(|store| dumped(&store.catalog()));
-    let (whole, expected, mut random) =
-        (fs::read(folder.store()).unwrap(), read().unwrap(), fastrand::Rng::with_seed(3));
-    let used: Vec<usize> = (0..whole.len()).filter(|at| !matches!(whole[*at], 0 | 0xff)).collect();
-    let mut refused = 0;
-    for round in 0..200 {
-        let (mut bytes, at) = (whole.clone(), used[random.usize(..used.len())]);
-        bytes[at] ^= 1 << random.u8(..8);
-        bytes.truncate(if round % 10 == 0 { at } else { whole.len() });
-        folder.write("catalog.gluestore", bytes);
-        match read() {
-            Ok(found) => assert!(found == expected, "byte {at}"),
-            Err(_) => refused += 1,
-        }
-    }
-    assert!(refused > 40, "only {refused} of the changes hit live pages");
-}
-
-#[test]
 fn a_copy_of_an_open_store_has_every_acknowledged_commit() {
     for options in modes().into_iter().take(2) {
         let (running, crashed) = (Folder::new(), Folder::new());
@@ -129,4 +107,40 @@ fn waiting_for_another_user_ends_as_busy() {
     let [first, second] = [(); 2].map(|()| impatient(Store::options()).unwrap().catalog());
     let while_open = first.write(|_| Ok((kind(second.write(|_| Ok(()))), kind(second.view()))));
     assert_eq!(while_open.unwrap().into_value(), (Some(ErrorKind::Busy), None));
+}
+
+#[test]
+#[cfg(unix)]
+fn new_files_are_their_owners_alone() {
+    use std::os::unix::fs::PermissionsExt;
+    let folder = Folder::with_lake();
+    Store::open(folder.path("opened")).unwrap();
+    let script = "catalog-dump -o dump && catalog-compact --into copy && gluestore salvage --into salvaged \
+        && gluestore backup saved && gluestore backup saved --restore restored && find . -mindepth 1";
+    let made = folder.ok(&["sh", "-c", &format!("umask 0; {script}")]);
+    let made = Vec::from_iter(made.lines().filter(|line| line.starts_with("./")));
+    assert!(
+        made.len() > 10
+            && made.iter().all(|name| folder.path(name).metadata().unwrap().permissions().mode() & 0o77 == 0)
+    );
+}
+
+/// `tests/formats` has a store and a snapshot of each format, and what they hold. Never write them again.
+#[test]
+fn every_format_that_was_released_opens_whole() {
+    let formats = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats");
+    let current = Store::in_memory().unwrap().stats().unwrap().format_version;
+    for format in 1..=current {
+        let (folder, fixture) = (Folder::new(), |name: &str| formats.join(format!("{format}/{name}")));
+        let expected = fs::read_to_string(fixture("expected.txt")).unwrap();
+        for options in modes() {
+            folder.write(
+                "catalog.gluestore",
+                zstd::decode_all(fs::File::open(fixture("store.zst")).unwrap()).unwrap(),
+            );
+            options.open(folder.store()).unwrap().verify().unwrap();
+            assert_eq!(folder.ok(&["sh", formats.join("read.sh").to_str().unwrap()]), expected);
+        }
+        folder.ok(&["gluestore", "diff", "--all", fixture("snapshot").to_str().unwrap()]);
+    }
 }

@@ -106,6 +106,22 @@ impl Folder {
         folder
     }
 
+    /// Eleven commits: `db.t` with 3,000 partitions, then ten versions with columns of their own.
+    pub fn churned() -> Self {
+        let (folder, mut random) = (Folder::new(), fastrand::Rng::with_seed(5));
+        let catalog = Store::open(folder.store()).unwrap().catalog();
+        let noisy =
+            |partition: Partition| partition.parameters([("noise", format!("{:x}", random.u128(..)))]);
+        fill(&catalog, &[("n", "int")], numbered(0..3000).map(noisy));
+        for number in 0..10 {
+            let descriptor = StorageDescriptor::default().columns([Column::new(format!("c{number}"), "int")]);
+            catalog
+                .write(|tx| tx.update_table("db", keyed("t", &[("n", "int")]).storage_descriptor(descriptor)))
+                .unwrap();
+        }
+        folder
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }

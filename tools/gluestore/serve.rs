@@ -36,6 +36,9 @@ pub struct Serve {
     /// Keep other processes out of the store, which makes writes faster
     #[arg(long)]
     exclusive: bool,
+    /// Do not check every page at start-up
+    #[arg(long)]
+    skip_check: bool,
     /// Memory for caches
     #[arg(long, value_name = "MIB", default_value_t = 64)]
     cache_mib: usize,
@@ -93,8 +96,10 @@ impl Serve {
             import.map_or_else(|| Import::new(ImportOptions::new()), Ok)?.read_path(file).map(Some)
         };
         let import = self.import.iter().try_fold(None, read)?;
-        let options =
-            Store::options().exclusive(self.exclusive).cache_bytes(self.cache_mib.saturating_mul(1 << 20));
+        let options = Store::options()
+            .exclusive(self.exclusive)
+            .check_on_open(!self.skip_check)
+            .cache_bytes(self.cache_mib.saturating_mul(1 << 20));
         let store = if self.memory { options.in_memory()? } else { options.open(&target.store)? };
         if let Some(import) = import {
             import

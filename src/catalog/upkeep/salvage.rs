@@ -43,18 +43,15 @@ fn was_deleted(reader: &Reader<'_>, id: u64) -> Result<bool> {
 }
 
 /// The row of a database or table that only its place still tells of.
-fn rebuilt_name(reader: &Reader<'_>, id: u64, key: &[u8]) -> Result<Option<Vec<u8>>> {
+fn rebuilt_name(reader: &Reader<'_>, id: u64, key: &[u8]) -> Result<Vec<u8>> {
     if key.first() == Some(&keys::DATABASE) {
-        return database::bare_row(id).map(Some);
+        return database::bare_row(id);
     }
-    let Some(version) =
-        reader.prefix(&keys::owned(keys::VERSION, id))?.row().map(|(key, _)| keys::version_in(key))
-    else {
-        return Ok(None);
-    };
+    let versions = reader.prefix(&keys::owned(keys::VERSION, id))?;
+    let version = versions.row().map(|(key, _)| keys::version_in(key)).transpose()?.unwrap_or_default();
     // A table's first set has the next id. The fingerprint cannot match, so the table will be listed.
     let (set, fingerprint, documents) = (id.wrapping_add(1), Fingerprint([0; 32]), Tally::default());
-    Ok(Some(TableHead { id, set, version: version?, fingerprint, documents }.encode()))
+    Ok(TableHead { id, set, version, fingerprint, documents }.encode())
 }
 
 /// Makes the wreck readable: names for what has lost them, and empty columns and formats for lost ones.
@@ -66,7 +63,7 @@ fn patch(wreck: &Wreck) -> Result<()> {
             if !wreck.may_have_lost(key) || found.get(key)?.is_some() || was_deleted(&found, id)? {
                 return Ok(());
             }
-            rebuilt_name(&found, id, key)?.map_or(Ok(()), |row| txn.write(key, Some(&row)))
+            txn.write(key, Some(&rebuilt_name(&found, id, key)?))
         })?;
         found.prefix(&[keys::VERSION])?.try_for_each(|_, row| {
             let blobs = tolerate(blobs_of_version(row))?.unwrap_or_default().into_iter();

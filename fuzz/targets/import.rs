@@ -1,0 +1,33 @@
+//! Exports and snapshots. What is accepted must verify, and survive a snapshot of its own.
+
+#![no_main]
+
+use gluestore::interchange::{DumpFormat, DumpOptions, Import, ImportOptions, Snapshot, dump};
+use gluestore_fuzz::empty;
+
+/// No mutation would get past a snapshot's checksum, so its lines are framed here.
+fn framed(lines: &[u8]) -> Vec<u8> {
+    let mut bytes = b"\x5a\x2a\x4d\x18\x16\0\0\0gluestore snapshot\x01\0\0\0".to_vec();
+    bytes.extend(zstd::bulk::compress(lines, 1).unwrap());
+    bytes.extend(b"\x5b\x2a\x4d\x18\x20\0\0\0");
+    bytes.extend(*blake3::hash(&bytes).as_bytes());
+    bytes
+}
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let input = if bytes.starts_with(b"database ") { framed(bytes) } else { bytes.to_vec() };
+    let (catalog, options) = (empty(), ImportOptions::new().database("db").prune(true));
+    if Import::new(options)
+        .unwrap()
+        .read("input", &input[..])
+        .and_then(|import| import.apply(&catalog))
+        .is_err()
+    {
+        return assert_eq!(catalog.view().unwrap().commit(), 0);
+    }
+    catalog.store().verify().unwrap();
+    let (view, mut snapshot, copy) = (catalog.view().unwrap(), Vec::new(), empty());
+    dump(&view, &DumpOptions::new().format(DumpFormat::Snapshot), &mut snapshot).unwrap();
+    Snapshot::read(&snapshot[..]).unwrap().load(&copy).unwrap();
+    assert_eq!(copy.view().unwrap().fingerprint().unwrap(), view.fingerprint().unwrap());
+});

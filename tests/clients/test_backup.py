@@ -1,0 +1,40 @@
+"""Backups in S3, which moto plays on loopback."""
+
+import json
+import subprocess
+
+import boto3
+import pytest
+from conftest import PROGRAM, TARGET
+from moto.server import ThreadedMotoServer
+
+
+@pytest.fixture
+def s3(monkeypatch):
+    server = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
+    server.start()
+    monkeypatch.setenv("AWS_ENDPOINT_URL_S3", f"http://127.0.0.1:{server.get_host_and_port()[1]}")
+    client = boto3.Session().client("s3")
+    client.create_bucket(Bucket="backups")
+    yield client
+    server.stop()
+
+
+def test_a_backup_in_s3_is_incremental_and_restores_any_commit(s3, tmp_path):
+    def run(*words, status=0):
+        done = subprocess.run([PROGRAM, *words], cwd=tmp_path, capture_output=True, text=True, check=False)
+        assert done.returncode == status, done.stderr
+        return done.stdout
+
+    place = "s3://backups/team a/catalog"
+    run("import", TARGET.parent / "examples" / "lake.json")
+    first = json.loads(run("backup", place, "--json"))
+    run("rename", "raw", "landing")
+    second = json.loads(run("backup", place, "--json", "--keep", "1"))
+    assert 0 < second["BytesWritten"] < first["BytesWritten"]
+    assert s3.list_objects_v2(Bucket="backups", Prefix="team a/catalog/generations/")["KeyCount"] == 1
+
+    for commit in ["1", "2"]:
+        run("backup", place, "--restore", f"at{commit}", "--at", commit)
+        run("diff", commit, f"at{commit}", "--all")
+    run("backup", "s3://no-such-bucket", status=3)
