@@ -38,6 +38,30 @@ impl fmt::Display for Place {
     }
 }
 
+/// Where the value at the start of `text` opens more than `levels` containers.
+fn passes_depth_at(text: &[u8], levels: usize) -> Option<usize> {
+    let (mut depth, mut at) = (0_usize, 0);
+    loop {
+        match text.get(at)? {
+            b'{' | b'[' if depth == levels => return Some(at),
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' => depth = depth.checked_sub(1)?,
+            b'"' => loop {
+                at += 1 + memchr::memchr2(b'"', b'\\', text.get(at + 1..)?)?;
+                if text[at] == b'"' {
+                    break;
+                }
+                at += 1;
+            },
+            _ => {}
+        }
+        if depth == 0 {
+            return None;
+        }
+        at += 1;
+    }
+}
+
 pub(super) struct JsonStream<'r> {
     name: String,
     input: Box<dyn Read + 'r>,
@@ -157,6 +181,12 @@ impl<'r> JsonStream<'r> {
             let answer = attempt(&self.rest()[..shown], is_all);
             if answer.is_some() || shown > self.max_value_bytes || !self.read_more()? {
                 return Ok(answer);
+            }
+            // Or else each level of a long value would be looked through before the last was refused.
+            if shown >= READ_BYTES
+                && let Some(ahead) = passes_depth_at(self.rest(), MAX_DEPTH - self.depth)
+            {
+                return Err(self.too_deep(ahead));
             }
         }
     }
