@@ -19,6 +19,8 @@ pub(crate) struct Scan<'a> {
     /// History, and the commit being read, when that is not the newest.
     past: Option<(Box<Cursor<'a>>, u64)>,
     versioned: bool,
+    /// Where history is wanted from. The commit after a key can make a lesser key's entry sort above it.
+    past_start: Vec<u8>,
     end: Vec<u8>,
     position: Position,
 }
@@ -31,7 +33,8 @@ impl<'a> Scan<'a> {
             None => None,
         };
         let current = reader.cursor(start)?;
-        let mut scan = Self { current, past, versioned, end, position: Position::End };
+        let past_start = if past.is_some() { start.to_vec() } else { Vec::new() };
+        let mut scan = Self { current, past, versioned, past_start, end, position: Position::End };
         scan.settle()?;
         Ok(scan)
     }
@@ -82,6 +85,7 @@ impl<'a> Scan<'a> {
         self.current.skip_to(key)?;
         if let Some((past, _)) = &mut self.past {
             past.skip_to(&space::history_prefix(key))?;
+            key.clone_into(&mut self.past_start);
         }
         self.settle()
     }
@@ -119,6 +123,10 @@ impl<'a> Scan<'a> {
                 past.row().filter(|(entry, _)| entry.first() == Some(&space::HISTORY))
             {
                 let row = PastRow::parse(entry, stored)?;
+                if row.key < self.past_start.as_slice() {
+                    past.advance()?;
+                    continue;
+                }
                 if row.key < limit {
                     let next = if row.replaced <= *commit {
                         space::history_key(row.key, *commit + 1)

@@ -135,3 +135,11 @@ fn a_dropped_table_is_found_through_its_renamed_database() {
     assert_eq!(view.partitions("new", "t").count().unwrap(), 3);
     assert!(gluestore::history::Diff::new(&past, &view).table("db", "t").to_vec().unwrap()[0].is_breaking);
 }
+
+#[test]
+fn a_past_listing_resumes_after_a_partition_that_has_since_gone() {
+    let catalog = empty();
+    fill(&catalog, &[("n", "int")], numbered(0..3));
+    catalog.write(|tx| tx.delete_partitions_where("db", "t", "n < 9")).unwrap();
+    assert_eq!(values(catalog.view_at(1).unwrap().partitions("db", "t").after(&["0"])), ["1", "2"]);
+}
