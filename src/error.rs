@@ -60,6 +60,8 @@ pub enum ObjectKind {
     Function,
     /// A commit, or the label of one.
     Commit,
+    /// A Type or an Element of the governed model, one of its imports, or a waiver.
+    Governed,
 }
 
 /// A failure: a [kind](Error::kind) for programs and a message for people.

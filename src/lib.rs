@@ -28,11 +28,13 @@ pub mod backup;
 mod catalog;
 mod clock;
 mod codec;
+mod ddl;
 mod engine;
 mod error;
 mod filter;
 #[cfg(feature = "glue")]
 pub mod glue;
+pub mod governance;
 pub mod history;
 pub mod interchange;
 pub mod model;

@@ -1,4 +1,4 @@
-//! `catalog-dump`: a catalog as JSON or as a snapshot.
+//! `catalog-dump`: a catalog as JSON, DDL or a snapshot.
 
 mod common;
 
@@ -20,11 +20,13 @@ enum Format {
     Json,
     /// One database, table or partition a line
     Ndjson,
+    /// Athena's CREATE and ALTER statements
+    Ddl,
     /// Everything, table versions too, compressed and checksummed
     Snapshot,
 }
 
-/// Writes a catalog as JSON or as a snapshot, which `gluestore import` reads back. It never changes the store.
+/// Writes a catalog as JSON, DDL or a snapshot, which `gluestore import` reads back. It never changes the store.
 #[derive(Parser)]
 #[command(name = "catalog-dump", version)]
 struct Arguments {
@@ -81,6 +83,7 @@ fn run(arguments: Arguments) -> Outcome {
     let mut options = DumpOptions::new().versions(arguments.versions).format(match arguments.format {
         Format::Json => DumpFormat::Json,
         Format::Ndjson => DumpFormat::Ndjson,
+        Format::Ddl => DumpFormat::Ddl,
         Format::Snapshot => DumpFormat::Snapshot,
     });
     if let Some(database) = arguments.database {

@@ -134,10 +134,13 @@ impl Changed {
 
     /// Compares what an owner has in a space in the first view with what one has in the second.
     pub(super) fn rows(&self, space: u8, owners: [u64; 2]) -> RowComparison {
-        let prefixes = owners.map(|owner| keys::owned(space, owner));
+        self.rows_under(owners.map(|owner| keys::owned(space, owner)))
+    }
+
+    pub(super) fn rows_under(&self, prefixes: [Vec<u8>; 2]) -> RowComparison {
         let (prefix, end) = (&prefixes[0], prefix_end(&prefixes[0]));
         let spans = match &self.0 {
-            Some(logged) if owners[0] == owners[1] => {
+            Some(logged) if prefixes[0] == prefixes[1] => {
                 let spans = logged.keys.spans();
                 let within = spans[spans.partition_point(|(_, end)| end <= prefix)..].iter();
                 let suffix = |key: &[u8]| key.strip_prefix(prefix.as_slice()).map(<[u8]>::to_vec);

@@ -8,7 +8,7 @@ use crate::codec::{Decoder, malformed, put_bytes, put_optional, put_varint};
 use crate::engine::{BlobId, Reader};
 use crate::error::{Error, Result};
 use crate::model::name::check_name;
-use crate::model::{Column, Columns, Extra, Parameters, Shared, StorageDescriptor, StorageFormat, Text};
+use crate::model::{Column, Columns, Extra, Parameters, Shared, StorageFormat, Text};
 
 const COLUMNS_LAYOUT: u8 = 1;
 const FORMAT_LAYOUT: u8 = 2;
@@ -97,21 +97,6 @@ pub(super) fn columns_digest(columns: &Columns) -> &[u8; 32] {
 
 pub(super) fn format_digest(format: &Shared<StorageFormat>) -> &[u8; 32] {
     format.digest(|format| blake3::hash(&encode_format(&canonical_json(format))).into())
-}
-
-/// Fills in the members that Glue adds to a storage descriptor.
-pub(super) fn fill_defaults(descriptor: &mut StorageDescriptor) {
-    let format = &mut descriptor.format;
-    let is_complete = format.compressed.is_some()
-        && format.number_of_buckets.is_some()
-        && format.sort_columns.is_some()
-        && format.stored_as_sub_directories.is_some();
-    if !is_complete {
-        format.compressed.get_or_insert(false);
-        format.number_of_buckets.get_or_insert(0);
-        format.sort_columns.get_or_insert_default();
-        format.stored_as_sub_directories.get_or_insert(false);
-    }
 }
 
 /// About how much memory a column list takes, short of long comments and types.

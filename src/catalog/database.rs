@@ -8,7 +8,7 @@ use crate::codec::{Decoder, Record, put_bytes, put_varint};
 use crate::engine::{Reader, Row};
 use crate::error::{Error, ObjectKind, Quoted, Result};
 use crate::model::name::{folded, stored_name};
-use crate::model::{DataLakePrincipal, Database, DatabaseIdentifier, PrincipalPermissions, Text, Timestamp};
+use crate::model::{Database, DatabaseIdentifier, Text, Timestamp};
 
 /// Follows the database's id in its row.
 #[derive(rkyv::Archive, rkyv::Serialize)]
@@ -60,11 +60,8 @@ fn record_in(row: &[u8]) -> Result<DatabaseRecord> {
     })
 }
 
-fn definition_of(mut database: Database) -> Result<String> {
-    database.create_table_default_permissions.get_or_insert_with(|| {
-        let everyone = DataLakePrincipal::default().data_lake_principal_identifier("IAM_ALLOWED_PRINCIPALS");
-        vec![PrincipalPermissions::default().principal(everyone).permissions(["ALL"])]
-    });
+fn definition_of(database: Database) -> Result<String> {
+    let database = database.with_defaults();
     storable_json(&Database { name: Text::default(), create_time: None, catalog_id: None, ..database })
 }
 

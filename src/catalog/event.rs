@@ -43,9 +43,11 @@ pub enum Action {
     FunctionsChanged,
     /// The database's tags changed.
     TagsChanged,
+    /// The catalog's governed model changed. The event names no database.
+    ModelChanged,
 }
 
-const ACTIONS: [Action; 14] = [
+const ACTIONS: [Action; 15] = [
     Action::Created,
     Action::Updated,
     Action::Deleted,
@@ -60,6 +62,7 @@ const ACTIONS: [Action; 14] = [
     Action::IndexesChanged,
     Action::FunctionsChanged,
     Action::TagsChanged,
+    Action::ModelChanged,
 ];
 
 /// One thing that a commit did. The names are those that the object had then.
@@ -69,7 +72,8 @@ const ACTIONS: [Action; 14] = [
 pub struct Event {
     /// What happened.
     pub action: Action,
-    /// The database, or that of the table.
+    /// The database, or that of the table. It is empty if the event is about neither.
+    #[serde(skip_serializing_if = "str::is_empty")]
     pub database_name: Text,
     /// `None` if it happened to the database.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -115,6 +119,10 @@ impl Event {
         }
     }
 
+    pub(super) fn of_catalog(action: Action) -> Self {
+        Self::of_database(action, &DatabaseRef { id: 0, name: Text::default() })
+    }
+
     pub(super) fn of_table(action: Action, table: &TableRef) -> Self {
         let event = Self::of_database(action, &table.database);
         Self {
@@ -146,7 +154,7 @@ impl Event {
     fn put(&self, out: &mut Vec<u8>) {
         out.push(self.action as u8);
         let Ids { object, database, former_database } = self.ids;
-        let version = self.version_id.map_or(0, |version| version.0 + 1);
+        let version = self.version_id.map_or(0, |version| version.0.saturating_add(1));
         for number in [object, database, former_database, version, self.count] {
             put_varint(out, number);
         }

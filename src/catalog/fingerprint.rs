@@ -14,7 +14,7 @@ use crate::model::{Columns, StorageDescriptor};
 /// It leaves out times, version ids, authors and the order of maps, and is taken after Glue's
 /// defaults are filled in. It is displayed as its first 16 hex digits, and with `{:#}` as all 64.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Fingerprint(pub(super) [u8; 32]);
+pub struct Fingerprint(pub(crate) [u8; 32]);
 
 impl Fingerprint {
     /// The whole hash.
@@ -23,7 +23,7 @@ impl Fingerprint {
     }
 
     /// Hashes what `describe` writes. `kind` keeps different kinds of object apart.
-    pub(super) fn of(kind: u8, describe: impl FnOnce(&mut Vec<u8>)) -> Self {
+    pub(crate) fn of(kind: u8, describe: impl FnOnce(&mut Vec<u8>)) -> Self {
         let mut content = Vec::with_capacity(512);
         content.push(kind);
         describe(&mut content);
@@ -43,6 +43,13 @@ impl Fingerprint {
 impl fmt::Display for Fingerprint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0[..if f.alternate() { 32 } else { 8 }].iter().try_for_each(|byte| write!(f, "{byte:02x}"))
+    }
+}
+
+/// As its first 16 hex digits.
+impl serde::Serialize for Fingerprint {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
     }
 }
 
@@ -101,7 +108,7 @@ impl Tally {
     }
 
     /// An empty set has no row.
-    fn in_row(row: Option<&Row>) -> Result<Self> {
+    pub(super) fn in_row(row: Option<&Row>) -> Result<Self> {
         row.map_or(Ok(Self::default()), |row| Self::take(&mut Decoder(row.value())))
     }
 

@@ -30,12 +30,18 @@ pub(super) const DECLARED_INDEXES: u8 = 0x09;
 pub(super) const STATISTICS: u8 = 0x0A;
 /// The id of a database or table: the key of the row that last named it.
 pub(super) const PLACE: u8 = 0x0B;
-/// The spaces with history. In all but the first, a key starts with its owner's id.
+/// The spaces of objects. In all but the first, a key starts with its owner's id.
 pub(super) const VERSIONED: std::ops::RangeInclusive<u8> = DATABASE..=PLACE;
+/// Account, region, a ledger's number, its own key.
+pub(super) const LEDGER: u8 = 0x10;
+/// Account, region, a ledger's number.
+pub(super) const LEDGER_TALLY: u8 = 0x11;
 /// Set id, key position, that key's value, the values before it.
 pub(super) const INDEX: u8 = FIRST_PLAIN;
 /// The name of a setting of the whole store.
 pub(super) const SETTING: u8 = FIRST_PLAIN + 1;
+/// Like [`LEDGER`], without history.
+pub(super) const PLAIN_LEDGER: u8 = FIRST_PLAIN + 2;
 
 pub(super) fn databases(account: &str, region: &str) -> Vec<u8> {
     named(&named(&[DATABASE], account), region)

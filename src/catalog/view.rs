@@ -109,12 +109,12 @@ impl Transaction {
     }
 
     /// The time to put on objects. Glue's are whole seconds.
-    pub(super) fn now(&mut self) -> Timestamp {
+    pub(crate) fn now(&mut self) -> Timestamp {
         Timestamp::from_seconds(Timestamp::from_micros(self.txn().time()).as_seconds())
     }
 
     /// Runs an operation that writes in several steps, and undoes them if a later one fails.
-    pub(super) fn atomically<T>(&mut self, operation: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    pub(crate) fn atomically<T>(&mut self, operation: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let (savepoint, events) = (self.txn().savepoint(), self.1.mark());
         operation(self).inspect_err(|_| {
             self.txn().roll_back(savepoint);

@@ -1,4 +1,4 @@
-//! Writing a catalog as JSON.
+//! Writing a catalog as JSON or DDL.
 
 use std::io::{self, Write};
 
@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::attachment::{Index, Statistics, Tags};
 use crate::catalog::{Counts, View};
+use crate::ddl::{self, write::TableScript};
 use crate::error::{Error, Result};
 use crate::model::stream::{ObjectWriter, put_json, put_name};
 use crate::model::{Database, Text};
@@ -21,6 +22,8 @@ pub enum DumpFormat {
     Ndjson,
     /// A [`Snapshot`](super::Snapshot), which always has every table version.
     Snapshot,
+    /// Athena's DDL for databases, tables, views and partitions. Comments hold what SQL cannot say.
+    Ddl,
 }
 
 /// What [`dump`] writes.
@@ -164,13 +167,45 @@ fn dump_attachments(view: &View, only: Option<&str>, lists: &mut Lists<impl Writ
     })
 }
 
+fn dump_ddl(view: &View, only: Option<&str>, out: impl Write) -> Result<Counts> {
+    const PARTITIONS_PER_STATEMENT: usize = 100;
+    let (mut out, mut counts) = (io::BufWriter::with_capacity(256 << 10, out), Counts::default());
+    let mut put = |parts: &[&str]| parts.iter().try_for_each(|part| out.write_all(part.as_bytes())).map_err(write_failed);
+    each_database(view, only, |database| {
+        let name = database.name.clone();
+        put(&[if counts.databases == 0 { "" } else { "\n" }, &ddl::write::database(database)])?;
+        counts.databases += 1;
+        view.tables(&name)?.try_for_each(|table| {
+            let table = table?;
+            let mut partitions = view.partitions(&name, &table.name).into_iter();
+            let (script, text) = TableScript::new(table);
+            put(&["\n", &text])?;
+            counts.tables += 1;
+            loop {
+                let some = partitions.by_ref().take(PARTITIONS_PER_STATEMENT).collect::<Result<Vec<_>>>()?;
+                if some.is_empty() {
+                    return Ok(());
+                }
+                counts.partitions += some.len() as u64;
+                put(&[&script.partitions(&some)])?;
+            }
+        })
+    })?;
+    out.flush().map_err(write_failed).map(|()| counts)
+}
+
 /// Streams what `view` shows to `out`, and returns how many objects it wrote.
 ///
 /// The same content gives the same bytes, and an import reads them back.
 pub fn dump(view: &View, options: &DumpOptions, out: impl Write) -> Result<Counts> {
     let (only, mut counts) = (options.database.as_deref(), Counts::default());
-    if options.format == DumpFormat::Snapshot {
-        return super::snapshot::write(view, only, out);
+    match options.format {
+        DumpFormat::Snapshot => return super::snapshot::write(view, only, out),
+        DumpFormat::Ddl if options.versions => {
+            return Err(Error::invalid("DDL has no table versions; leave them out, or choose another format"));
+        }
+        DumpFormat::Ddl => return dump_ddl(view, only, out),
+        DumpFormat::Json | DumpFormat::Ndjson => {}
     }
     let (buffer, objects, names, is_open, items) = Default::default();
     let mut lists = Lists { out, format: options.format, buffer, objects, names, is_open, items };

@@ -50,4 +50,12 @@ impl Database {
     pub fn new(name: impl Into<Text>) -> Self {
         Self::default().name(name)
     }
+
+    pub(crate) fn with_defaults(mut self) -> Self {
+        self.create_table_default_permissions.get_or_insert_with(|| {
+            let everyone = DataLakePrincipal::default().data_lake_principal_identifier("IAM_ALLOWED_PRINCIPALS");
+            vec![PrincipalPermissions::default().principal(everyone).permissions(["ALL"])]
+        });
+        self
+    }
 }

@@ -119,6 +119,21 @@ impl StorageDescriptor {
     pub fn format(self, format: impl Into<Shared<StorageFormat>>) -> Self {
         Self { format: format.into(), ..self }
     }
+
+    /// Fills in the members that Glue adds.
+    pub(crate) fn fill_defaults(&mut self) {
+        let format = &mut self.format;
+        let is_complete = format.compressed.is_some()
+            && format.number_of_buckets.is_some()
+            && format.sort_columns.is_some()
+            && format.stored_as_sub_directories.is_some();
+        if !is_complete {
+            format.compressed.get_or_insert(false);
+            format.number_of_buckets.get_or_insert(0);
+            format.sort_columns.get_or_insert_default();
+            format.stored_as_sub_directories.get_or_insert(false);
+        }
+    }
 }
 
 impl Shape for StorageDescriptor {

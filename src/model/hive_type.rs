@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-const MAX_DEPTH: usize = 128;
+use super::name::folded;
+
+pub(crate) const MAX_DEPTH: usize = 128;
 
 /// Spelling is gone from it: case, spaces and synonyms such as `integer`.
 #[derive(Clone, Debug, PartialEq)]
@@ -107,7 +109,7 @@ impl HiveType {
         parser.any(0).filter(|_| parser.0.trim().is_empty()).unwrap_or_else(|| Self::Unknown(text.to_owned()))
     }
 
-    fn simple(name: String, mut sizes: Vec<u32>) -> Self {
+    pub(crate) fn simple(name: String, mut sizes: Vec<u32>) -> Self {
         let name = match name.as_str() {
             "integer" => "int".to_owned(),
             "long" => "bigint".to_owned(),
@@ -120,9 +122,29 @@ impl HiveType {
         Self::Simple(name, sizes)
     }
 
-    /// Whether `wider` is a simple type of the same family that holds every value of this one.
+    /// Whether two types differ at most in spelling, which includes the case of fields' names.
+    pub(crate) fn is_same(old: &str, new: &str) -> bool {
+        let plain = |text| match Self::parse(text) {
+            Self::Unknown(text) => text.split_whitespace().collect::<String>().to_lowercase(),
+            known => known.to_string().to_lowercase(),
+        };
+        old == new || plain(old) == plain(new)
+    }
+
+    /// Whether `wider` is of the same family and holds every value of this one. A struct may gain last fields.
     pub(crate) fn widens_to(&self, wider: &Self) -> bool {
-        let (Self::Simple(from, old), Self::Simple(to, new)) = (self, wider) else { return false };
+        let holds = |old: &Self, new: &Self| old == new || old.widens_to(new);
+        let ((from, old), (to, new)) = match (self, wider) {
+            (Self::Simple(from, old), Self::Simple(to, new)) => ((from, old), (to, new)),
+            (Self::Array(old), Self::Array(new)) => return old.widens_to(new),
+            (Self::Map(old), Self::Map(new)) => return holds(&old[0], &new[0]) && holds(&old[1], &new[1]),
+            (Self::Struct(old), Self::Struct(new)) => {
+                let mut pairs = old.iter().zip(new);
+                return old.len() <= new.len()
+                    && pairs.all(|(old, new)| folded(&old.0) == folded(&new.0) && holds(&old.1, &new.1));
+            }
+            _ => return false,
+        };
         let rises = |family: &[&str]| family.iter().skip_while(|name| *name != from).any(|name| name == to);
         match (&old[..], &new[..]) {
             ([digits, scale], [new_digits, new_scale]) if rises(&["decimal"]) => {
@@ -180,10 +202,12 @@ mod tests {
     fn only_what_loses_no_value_is_a_widening() {
         let widens = |(from, to)| HiveType::parse(from).widens_to(&HiveType::parse(to));
         let safe =
-            [("int", "bigint"), ("float", "double"), ("decimal(5,2)", "decimal(7,3)"), ("char(2)", "string")];
+            [("int", "bigint"), ("float", "double"), ("decimal(5,2)", "decimal(7,3)"), ("char(2)", "string"), ("array<struct<a:int>>", "array<struct<A:bigint,b:date>>")];
         let unsafe_ = [
             ("bigint", "int"),
             ("int", "string"),
+            ("struct<a:int,b:int>", "struct<a:int>"),
+            ("map<int,bigint>", "map<bigint,int>"),
             ("decimal(5,2)", "decimal(5,3)"),
             ("varchar(9)", "varchar(8)"),
             ("string", "varchar(9)"),

@@ -15,6 +15,7 @@
 
 mod database;
 mod descriptor;
+pub(crate) mod file_format;
 mod function;
 pub(crate) mod hive_type;
 pub(crate) mod name;

@@ -16,6 +16,11 @@ pub(crate) fn folded(name: &str) -> Cow<'_, str> {
     }
 }
 
+/// Control characters, and those that reverse the direction of what follows.
+pub(crate) fn is_invisible(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
     if name.is_empty() {
         return Err(Error::invalid(format!("a {what} needs a name")));
@@ -36,3 +41,6 @@ pub(crate) fn stored_name(what: &str, name: &str) -> Result<Text> {
     check_name(what, &name)?;
     Ok(name.as_ref().into())
 }
+
+/// Stands for the database of a table that is audited or governed without one.
+pub(crate) const NO_DATABASE: &str = "(no database)";

@@ -146,6 +146,19 @@ impl Table {
         self.keys().iter().find(|key| key.parameters.as_ref().is_some_and(|map| !map.is_empty()))
     }
 
+    pub(crate) fn parameter(&self, name: &str) -> Option<&str> {
+        self.parameters.as_ref()?.get(name)
+    }
+
+    pub(crate) fn is_view(&self) -> bool {
+        let kind = self.table_type.as_deref().unwrap_or_default();
+        kind.as_bytes().windows(4).any(|word| word.eq_ignore_ascii_case(b"VIEW"))
+    }
+
+    pub(crate) fn is_iceberg(&self) -> bool {
+        self.parameter("table_type").is_some_and(|kind| kind.eq_ignore_ascii_case("iceberg"))
+    }
+
     /// The location in the storage descriptor.
     pub fn location(&self) -> Option<&str> {
         self.storage_descriptor.as_ref()?.location.as_deref()

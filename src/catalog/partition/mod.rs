@@ -4,6 +4,7 @@ mod compare;
 pub(super) mod index;
 mod query;
 pub(crate) mod row;
+mod schemas;
 mod set_writer;
 mod shape;
 mod walk;

@@ -10,7 +10,7 @@
 use std::sync::Arc;
 
 use super::shape::{Shape, Template, rest_of};
-use crate::catalog::content::{canonical_json, fill_defaults, put_parameters};
+use crate::catalog::content::{canonical_json, put_parameters};
 use crate::catalog::fingerprint::{Fingerprint, describe_descriptor};
 use crate::catalog::table::LoadedTable;
 use crate::catalog::{Transaction, View};
@@ -128,7 +128,7 @@ impl RowEncoder {
             Some([given, filled]) if *given == descriptor.format => descriptor.format = filled.clone(),
             _ => {
                 let given = descriptor.format.clone();
-                fill_defaults(descriptor);
+                descriptor.fill_defaults();
                 self.format = Some([given, descriptor.format.clone()]);
             }
         }

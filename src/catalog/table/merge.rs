@@ -8,6 +8,12 @@ use crate::error::Result;
 use crate::model::{Table, VersionId};
 
 impl Transaction {
+    /// Whether the table of that name has this content.
+    #[cfg(feature = "import")]
+    pub(crate) fn has_definition(&self, database: &str, table: Table) -> Result<bool> {
+        Ok(self.table_fingerprint(database, &table.name)? == fingerprint_of(&prepare(table)?))
+    }
+
     /// Creates or updates a table, unless its content is the same. Returns its version id too.
     ///
     /// Its version id is kept if the table is new or the id is higher than the current one. With

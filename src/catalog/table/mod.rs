@@ -144,6 +144,15 @@ impl View {
         })
     }
 
+    /// [`View::tables`] for one pass over them all, with whether each has partitions. It fills no cache of tables.
+    pub(crate) fn survey_tables(&self, database: &str) -> Result<Listing<'_, (Table, bool)>> {
+        self.list_tables(database, "", move |reader, _, name, (head, _)| {
+            let table = self.read_current(reader, &head)?.0.name(name);
+            let is_split = !table.keys().is_empty() && Tally::load(reader, keys::PARTITION_TALLY, head.set)?.count > 0;
+            Ok((table, is_split))
+        })
+    }
+
     /// The names of a database's tables, in order, without reading the tables.
     pub fn table_names(&self, database: &str) -> Result<Listing<'_, Text>> {
         self.table_names_after(database, "")

@@ -9,7 +9,7 @@ use rkyv::string::ArchivedString;
 
 use super::LoadedTable;
 use crate::catalog::content::{
-    canonical_json, columns_digest, fill_defaults, format_digest, put_parameters, storable_json, stored_json,
+    canonical_json, columns_digest, format_digest, put_parameters, storable_json, stored_json,
 };
 use crate::catalog::fingerprint::{Fingerprint, Tally, describe_columns, describe_descriptor};
 use crate::catalog::{Caches, Transaction};
@@ -136,7 +136,7 @@ pub(super) fn prepare(mut table: Table) -> Result<Table> {
             "a table has no member {name}; its columns go in its StorageDescriptor, and partitions are added to it"
         )));
     }
-    table.storage_descriptor.iter_mut().for_each(fill_defaults);
+    table.storage_descriptor.iter_mut().for_each(StorageDescriptor::fill_defaults);
     Ok(table)
 }
 

@@ -9,7 +9,7 @@ use crate::catalog::content::{NO_COLUMNS, NO_FORMAT};
 use crate::catalog::fingerprint::{Fingerprint, Tally};
 use crate::catalog::partition::row::{Birth, RowDecoder};
 use crate::catalog::table::record::{TableHead, blobs_of_version};
-use crate::catalog::{Action, Catalog, CommitInfo, Listing, StatisticsOf, Transaction, View, database, keys};
+use crate::catalog::{Action, Catalog, CommitInfo, Listing, StatisticsOf, Transaction, View, database, keys, ledger};
 use crate::codec::Decoder;
 use crate::engine::{Engine, Reader, Wreck, write_new};
 use crate::error::{ErrorKind, Quoted, Result};
@@ -176,7 +176,7 @@ impl Rescue<'_> {
 fn losses_of_pages(wreck: &Wreck) -> Vec<String> {
     let spaces =
         wreck.gaps.iter().flat_map(|(after, before)| after.first().copied().unwrap_or(0)..=before[0]);
-    let kinds: BTreeSet<_> = spaces.filter(|space| keys::VERSIONED.contains(space)).map(kind_of).collect();
+    let kinds: BTreeSet<_> = spaces.filter(|space| keys::VERSIONED.contains(space) || *space == keys::LEDGER).map(kind_of).collect();
     let losses = [
         (!kinds.is_empty(), format!("damaged pages may have held: {}", Vec::from_iter(kinds).join(", "))),
         (
@@ -195,7 +195,7 @@ fn losses_of_pages(wreck: &Wreck) -> Vec<String> {
 impl Store {
     /// Copies the latest state of a damaged store, as far as it can be read, into a new store.
     ///
-    /// History, labels and the retention rule are not copied. The damaged file is only read, and no
+    /// History, labels, audit runs and the retention rule are not copied. The damaged file is only read, and no
     /// program should be writing to it.
     pub fn salvage(damaged: impl AsRef<Path>, new: impl AsRef<Path>) -> Result<SalvageReport> {
         let (damaged, new) = (damaged.as_ref(), new.as_ref());
@@ -213,6 +213,14 @@ impl Store {
                     let mut rescue = Rescue { from: &from, tx, losses: &mut losses };
                     from.databases().try_for_each(|database| rescue.database(&database?.name))
                 })?;
+            }
+            let found = source.engine().reader()?;
+            target.catalog().write(|tx| {
+                tx.set_message("salvage");
+                tx.copy_ledgers(&found)
+            })?;
+            if tolerate(ledger::verify(&found))?.is_none() {
+                losses.push("a governed model may be incomplete or out of date".to_owned());
             }
             target.sync()?;
             Ok(SalvageReport { counts: target.verify()?, losses })

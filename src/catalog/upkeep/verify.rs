@@ -6,7 +6,7 @@ use crate::catalog::fingerprint::{Fingerprint, Tally};
 use crate::catalog::partition::index::Indexer;
 use crate::catalog::partition::row;
 use crate::catalog::table::record;
-use crate::catalog::{Revision, View, document, keys};
+use crate::catalog::{Revision, View, document, keys, ledger};
 use crate::engine::Stop;
 use crate::error::{Error, Quoted, Result};
 use crate::model::value::{KeyType, put_values};
@@ -31,6 +31,7 @@ impl Store {
         drop(reader);
 
         let mut counts = Counts::default();
+        ledger::verify(&commit.reader()?)?;
         let catalogs = self.catalogs_in(&commit.reader()?)?;
         for catalog in catalogs {
             let view = catalog.view_at(commit.commit())?;

@@ -1,18 +1,23 @@
 //! Storing what was staged: databases, tables with their versions, partitions, and then pruning.
 
 use std::cell::Cell;
+use std::collections::HashSet;
 
 use super::Import;
 use super::report::{ImportReport, Notes};
-use super::staging::{Found, Staged};
+use super::script::Created;
+use super::staging::{Found, Origin, Staged};
 use crate::catalog::{Outcome, Transaction};
 use crate::error::{Error, IfPresent, Quoted, Result};
 use crate::model::name::folded;
 use crate::model::value::{HIVE_NULL, KeyType};
-use crate::model::{Database, Table, Text, VersionId};
+use crate::model::{Database, Partition, Table, Text, VersionId};
+
+const NEW_PARTITIONS_PER_BATCH: usize = 4096;
 
 struct Apply<'a> {
     staged: &'a Staged<'a>,
+    created: &'a Created,
     tx: &'a mut Transaction,
     report: ImportReport,
     notes: Notes,
@@ -22,10 +27,11 @@ pub(super) fn apply(import: &Import, tx: &mut Transaction) -> Result<ImportRepor
     let view = import.staging.view()?;
     let staged = Staged { staging: &import.staging, view: &view, reader: view.reader()? };
     let mut apply =
-        Apply { staged: &staged, tx, report: ImportReport::default(), notes: import.notes.clone() };
+        Apply { staged: &staged, created: &import.created, tx, report: ImportReport::default(), notes: import.notes.clone() };
     apply.databases()?;
     staged.each_table(|database, table| apply.table(database, table))?;
     staged.each_table_with_partitions(|database, table| apply.partitions(database, table))?;
+    staged.each_table_with_new_partitions(|database, table| apply.new_partitions(database, table))?;
     apply.attachments()?;
     if import.options.prune {
         apply.prune(import)?;
@@ -52,6 +58,11 @@ impl Apply<'_> {
         for found in self.staged.databases()? {
             let found = found?;
             note_overrides(&mut self.notes, "database", &found);
+            let name = &found.object.name;
+            if self.created.is_only_if_absent(name, None) && self.tx.table_count(name).if_present()?.is_some() {
+                self.report.databases.count(Outcome::Unchanged);
+                continue;
+            }
             let outcome = self.tx.merge_database(found.object).map_err(|error| error.within(found.origin))?;
             self.report.databases.count(outcome);
         }
@@ -84,6 +95,16 @@ impl Apply<'_> {
         self.ensure_database(database)?;
         let mut plain = self.staged.table(database, name)?;
         plain.iter().for_each(|plain| note_overrides(&mut self.notes, "table", plain));
+        if let Some(found) = plain.take_if(|_| self.created.is_only_if_absent(database, Some(name))) {
+            match self.tx.has_definition(database, found.object.clone()).if_present()? {
+                Some(true) => {}
+                Some(false) => self.notes.add(format!(
+                    "{}: not kept: the table exists with another definition, and this says IF NOT EXISTS",
+                    found.origin
+                )),
+                None => plain = Some(found),
+            }
+        }
         let newest = self.staged.versions(database, name)?.next().transpose()?;
         let has_versions = newest.is_some();
         let before = if has_versions { self.current_version(database, name)? } else { None };
@@ -132,22 +153,59 @@ impl Apply<'_> {
         Ok(outcome)
     }
 
+    fn table_of_partitions(&self, database: &str, table: &str) -> Result<Table> {
+        self.tx.table(database, table).if_present()?.ok_or_else(|| {
+            Error::invalid(format!(
+                "this partition's table, {}, is neither in the store nor in the input; import it too",
+                Quoted(&format!("{database}.{table}"))
+            ))
+        })
+    }
+
     fn partitions(&mut self, database: &str, table: &str) -> Result<()> {
         let staged = self.staged;
-        let mut partitions = staged.partitions(database, table)?.peekable();
-        let origin = Cell::new(partitions.peek().and_then(|first| Some(first.as_ref().ok()?.origin)));
+        self.merge_partitions((database, table), staged.partitions(database, table)?)
+    }
+
+    fn new_partitions(&mut self, database: &str, table: &str) -> Result<()> {
+        let staged = self.staged;
+        let mut rest = staged.new_partitions(database, table)?.peekable();
+        while let Some(first) = rest.peek() {
+            let origin = first.as_ref().map_err(Error::clone)?.origin;
+            let definition = self.table_of_partitions(database, table).map_err(|error| error.within(origin))?;
+            let (mut batch, mut seen) = (Vec::new(), HashSet::new());
+            for found in rest.by_ref().take(NEW_PARTITIONS_PER_BATCH) {
+                let Found { object: new, origin, overrides } = found?;
+                let object = new.within(&definition).map_err(|error| error.within(origin))?;
+                let is_first = seen.insert(object.values.clone());
+                if new.if_absent && (!is_first || self.tx.partition(database, table, &object.values).if_present()?.is_some()) {
+                    self.report.partitions.count(Outcome::Unchanged);
+                } else {
+                    batch.push(Ok(Found { object, origin, overrides }));
+                }
+            }
+            self.merge_partitions((database, table), batch.into_iter())?;
+        }
+        Ok(())
+    }
+
+    fn merge_partitions<'s>(
+        &mut self,
+        (database, table): (&str, &str),
+        partitions: impl Iterator<Item = Result<Found<'s, Partition>>>,
+    ) -> Result<()> {
+        let (staged, mut partitions) = (self.staged, partitions.peekable());
+        let origin: Cell<Option<Origin<'_>>> =
+            Cell::new(partitions.peek().and_then(|first| Some(first.as_ref().ok()?.origin)));
         let placed = |error: Error| match origin.get() {
             Some(origin) => error.within(origin),
             None => error,
         };
-        if self.tx.table_fingerprint(database, table).if_present()?.is_none() {
-            return Err(placed(Error::invalid(format!(
-                "this partition's table, {}, is neither in the store nor in the input; import it too",
-                Quoted(&format!("{database}.{table}"))
-            ))));
-        }
-        let has_past = staged.table(database, table)?.is_some_and(|found| id_of(&found).0 > 0);
-        let (definition, mut has_unfit) = (self.tx.table(database, table)?, false);
+        let definition = self.table_of_partitions(database, table).map_err(placed)?;
+        // DDL has no version ids, but gives a creation time only to a partition that was dumped.
+        let has_past = self.created.has_table(database, table)
+            || staged.table(database, table)?.is_some_and(|found| id_of(&found).0 > 0);
+        let mut has_unfit = false;
         let keys: Vec<_> = definition.keys().iter().map(|key| (key, KeyType::of(key))).collect();
         let mut scratch = Vec::new();
         let partitions = partitions.map(|found| {
@@ -200,6 +258,10 @@ impl Apply<'_> {
                 None => self.prune_tables(database, lists_partitions)?,
                 Some(table) => {
                     let names = (database.as_str(), table.as_str());
+                    if self.staged.new_partitions(database, table)?.next().is_some() {
+                        self.notes.add(format!("not pruned: {}, to which DDL adds partitions", Quoted(&name)));
+                        continue;
+                    }
                     let pruned =
                         self.tx.retain_partitions(names, |values| self.staged.has_partition(names, values));
                     self.report.partitions.deleted += pruned.if_present()?.unwrap_or(0);

@@ -3,11 +3,13 @@
 
 mod apply;
 mod attachments;
+mod input;
 mod json;
 mod listings;
 mod outline;
 mod preview;
 mod report;
+mod script;
 mod snapshot;
 mod source;
 mod staging;
@@ -18,17 +20,21 @@ use std::fs::File;
 use std::io::{Cursor, Read};
 use std::path::Path;
 
-use self::json::JsonStream;
+use self::input::Input;
 use self::listings::Listings;
 use self::report::Notes;
 pub use self::report::{Changes, ImportReport};
+use self::script::{Created, ScriptWalk};
+use self::source::Hashed;
 use self::staging::Staging;
 use self::walk::Walk;
 use super::snapshot::{MARK_LEN, is_snapshot};
 use super::{Limits, Snapshot, unreadable};
 use crate::catalog::{Catalog, Committed, Transaction};
+use crate::ddl::looks_like_sql;
 use crate::error::{Error, Result};
 use crate::model::Text;
+use crate::model::name::NO_DATABASE;
 
 /// Settings for an [`Import`].
 #[derive(Clone, Debug, Default)]
@@ -100,21 +106,50 @@ pub struct Import {
     /// A snapshot that is the only input, with its name. An empty catalog takes it without staging.
     sole_snapshot: Option<(String, Snapshot)>,
     listings: Listings,
+    created: Created,
     notes: Notes,
+    /// The hash of every input's bytes, when they are read as an estate.
+    artifact: Option<blake3::Hasher>,
     progress: Box<dyn Fn(u64) + Send + Sync>,
+}
+
+/// What is known of an estate's files besides their objects.
+pub(crate) struct Artifact {
+    pub(crate) hash: [u8; 32],
+    pub(crate) names: Vec<String>,
+    pub(crate) first_database: Option<Text>,
+    pub(crate) notes: Vec<String>,
 }
 
 impl Import {
     /// An import that has read nothing yet.
     pub fn new(options: ImportOptions) -> Result<Self> {
-        let (listings, notes) = Default::default();
+        let (listings, created, notes) = Default::default();
         Ok(Self {
             options,
             staging: Staging::new()?,
             sole_snapshot: None,
             listings,
+            created,
             notes,
+            artifact: None,
             progress: Box::new(drop),
+        })
+    }
+
+    /// An import whose tables need name no database, and whose input is hashed.
+    pub(crate) fn for_estate(options: ImportOptions) -> Result<Self> {
+        Ok(Self { artifact: Some(blake3::Hasher::new()), ..Self::new(options.prune(false))? })
+    }
+
+    /// `None` unless it was made [for an estate](Import::for_estate).
+    pub(crate) fn artifact(&self) -> Option<Artifact> {
+        let names = self.sole_snapshot.iter().map(|(name, _)| name).chain(&self.staging.inputs);
+        Some(Artifact {
+            hash: self.artifact.as_ref()?.finalize().into(),
+            names: names.cloned().collect(),
+            first_database: self.staging.first_database.clone(),
+            notes: self.notes.clone().into_list(),
         })
     }
 
@@ -123,7 +158,7 @@ impl Import {
         Self { progress: Box::new(progress), ..self }
     }
 
-    /// Reads a file, or the JSON files in a folder and below it.
+    /// Reads a file, or the JSON and DDL files in a folder and below it.
     pub fn read_path(mut self, path: impl AsRef<Path>) -> Result<Self> {
         for path in source::files_at(path.as_ref(), &mut self.notes)? {
             let file = File::open(&path).map_err(|cause| unreadable(&path, &cause))?;
@@ -133,7 +168,14 @@ impl Import {
     }
 
     /// Reads a stream. Errors and notes call it `name`.
-    pub fn read(mut self, name: &str, mut input: impl Read) -> Result<Self> {
+    pub fn read(mut self, name: &str, input: impl Read) -> Result<Self> {
+        let mut artifact = self.artifact.take();
+        let is_estate = artifact.is_some();
+        self.stage(name, Hashed(input, artifact.as_mut()), is_estate)?;
+        Ok(Self { artifact, ..self })
+    }
+
+    fn stage(&mut self, name: &str, mut input: impl Read, is_estate: bool) -> Result<()> {
         let (limits, failed) = (self.options.limits, |cause| unreadable(Path::new(name), &cause));
         if let Some((name, snapshot)) = self.sole_snapshot.take() {
             self.stage_snapshot(&name, &snapshot)?;
@@ -147,21 +189,29 @@ impl Import {
             } else {
                 self.stage_snapshot(name, &snapshot)?;
             }
-            return Ok(self);
+            return Ok(());
         }
         let text = source::decoded(input, limits.max_expansion).map_err(failed)?;
-        let mut json = JsonStream::new(name, text, limits.max_object_bytes);
+        let mut input = Input::new(name, text, limits.max_object_bytes);
+        input.peek()?;
+        let is_sql = input.look_ahead(|text, is_all| (is_all || text.len() > 16).then(|| looks_like_sql(text)))?;
+        let mut options = self.options.clone();
         self.listings.start_input();
         let found = self.staging.stage(name, &self.progress, |stager| {
-            Walk::new(&self.options, stager, &mut self.listings, &mut self.notes).input(&mut json)
+            if is_sql == Some(true) {
+                let walk = ScriptWalk { stager, created: &mut self.created, notes: &mut self.notes };
+                return walk.input(&mut input, options.database.unwrap_or("default".into()));
+            }
+            options.database = options.database.or(is_estate.then(|| NO_DATABASE.into()));
+            Walk::new(&options, stager, &mut self.listings, &mut self.notes).skip_nameless(is_estate).input(&mut input)
         })?;
         if !found {
             return Err(Error::invalid(format!(
                 "{name}:1:1: there is no database, table or partition in it; \
-                 import reads JSON such as the output of `aws glue get-tables`"
+                 import reads DDL, and JSON such as the output of `aws glue get-tables`"
             )));
         }
-        Ok(self)
+        Ok(())
     }
 
     /// Stores what was read as one commit, or as none if the catalog already has it all.

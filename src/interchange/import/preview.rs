@@ -31,6 +31,12 @@ fn undefined_tables(staged: &Staged<'_>) -> Result<BTreeMap<(Text, Text), Vec<Te
         widths.extend(first.map(|first| ((database.into(), table.into()), first.object.values.len())));
         Ok(())
     })?;
+    staged.each_table_with_new_partitions(|database, table| {
+        if let Some(first) = staged.new_partitions(database, table)?.next().transpose()? {
+            tables.insert((database.into(), table.into()), first.object.spec.into_iter().map(|(key, _)| key).collect());
+        }
+        Ok(())
+    })?;
     for (table, width) in widths {
         let keys = tables.entry(table).or_default();
         keys.extend((keys.len()..width).map(|position| format!("_{position}").into()));

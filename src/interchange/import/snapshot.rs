@@ -1,7 +1,7 @@
 //! Snapshots as inputs of an import.
 
 use super::attachments::{Attachment, Content};
-use super::json::Place;
+use super::input::Place;
 use super::outline::Kind;
 use super::{Changes, Import, ImportReport};
 use crate::catalog::Transaction;

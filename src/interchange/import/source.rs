@@ -14,7 +14,7 @@ use crate::interchange::expansion::Expanding;
 use crate::interchange::snapshot::is_snapshot;
 use crate::interchange::unreadable;
 
-const EXTENSIONS: [&str; 6] = ["json", "jsonl", "ndjson", "gz", "zst", "zstd"];
+const EXTENSIONS: [&str; 9] = ["json", "jsonl", "ndjson", "sql", "hql", "ddl", "gz", "zst", "zstd"];
 
 /// Orders `page2` before `page10`, since the last page of a listing says whether it is whole.
 fn natural_order(name: &[u8]) -> Vec<(usize, Vec<u8>)> {
@@ -22,7 +22,7 @@ fn natural_order(name: &[u8]) -> Vec<(usize, Vec<u8>)> {
     runs.map(|run| (if run[0].is_ascii_digit() { run.len() } else { 0 }, run.to_vec())).collect()
 }
 
-fn looks_like_json(path: &Path) -> bool {
+fn looks_like_catalog(path: &Path) -> bool {
     if path.extension().is_some_and(|found| EXTENSIONS.iter().any(|known| found.eq_ignore_ascii_case(known)))
     {
         return true;
@@ -32,7 +32,7 @@ fn looks_like_json(path: &Path) -> bool {
         && !path.extension().is_some_and(|found| found == "md" || found == "toml" || found == "log")
 }
 
-/// The file at `path`, or those in the folder there that hold JSON.
+/// The file at `path`, or those in the folder there that hold JSON or DDL.
 pub(super) fn files_at(path: &Path, notes: &mut Notes) -> Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
@@ -45,14 +45,14 @@ pub(super) fn files_at(path: &Path, notes: &mut Notes) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for entry in entries {
         let entry = entry.map_err(|cause| unreadable(path, &cause.into()))?;
-        if entry.file_type().is_file() && looks_like_json(entry.path()) {
+        if entry.file_type().is_file() && looks_like_catalog(entry.path()) {
             files.push(entry.into_path());
         } else if !entry.file_type().is_dir() {
-            notes.add(format!("{}: skipped, as it is not JSON", entry.path().display()));
+            notes.add(format!("{}: skipped, as it is not JSON or DDL", entry.path().display()));
         }
     }
     if files.is_empty() {
-        return Err(Error::invalid(format!("the folder {} holds no JSON file", path.display())));
+        return Err(Error::invalid(format!("the folder {} holds no JSON or DDL file", path.display())));
     }
     Ok(files)
 }
@@ -109,4 +109,15 @@ pub(super) fn decoded<'r>(input: impl Read + 'r, most_times: u64) -> io::Result<
         }
         None => Box::new(input),
     })
+}
+
+/// Hashes the bytes that are read, if it is given a hasher.
+pub(super) struct Hashed<'h, R>(pub(super) R, pub(super) Option<&'h mut blake3::Hasher>);
+
+impl<R: Read> Read for Hashed<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let len = self.0.read(buffer)?;
+        self.1.iter_mut().for_each(|hasher| _ = hasher.update(&buffer[..len]));
+        Ok(len)
+    }
 }

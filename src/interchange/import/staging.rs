@@ -12,10 +12,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::attachments::Attachment;
-use super::json::Place;
+use super::input::Place;
 use crate::catalog::partition::row::{Birth, RowDecoder, RowEncoder};
 use crate::catalog::{Catalog, Transaction, View};
 use crate::codec::{Decoder, malformed, prefix_end, put_varint};
+use crate::ddl::NewPartition;
 use crate::engine::space::FIRST_PLAIN;
 use crate::engine::{Batch, Reader, Scan};
 use crate::error::{Error, Result};
@@ -28,15 +29,19 @@ const DATABASES: u8 = FIRST_PLAIN + 0x61;
 const TABLES: u8 = FIRST_PLAIN + 0x62;
 const PARTITIONS: u8 = FIRST_PLAIN + 0x63;
 const ATTACHMENTS: u8 = FIRST_PLAIN + 0x64;
+/// Partitions from DDL, in the order that they came.
+const NEW_PARTITIONS: u8 = FIRST_PLAIN + 0x65;
 const ARRIVAL_LEN: usize = 8;
 const BATCH_BYTES: usize = 2 << 20;
 
 pub(super) struct Staging {
     catalog: Catalog,
-    inputs: Vec<String>,
+    pub(super) inputs: Vec<String>,
     arrivals: u64,
     /// The first few `CatalogId`s in the input.
     pub(super) accounts: BTreeSet<Text>,
+    /// The database of the first table.
+    pub(super) first_database: Option<Text>,
 }
 
 fn key_of(space: u8, names: &[&str]) -> Vec<u8> {
@@ -61,7 +66,7 @@ impl Staging {
     pub(super) fn new() -> Result<Self> {
         let file = tempfile::tempfile().map_err(|cause| Error::io("create a temporary file", cause))?;
         let catalog = Store::options().cache_bytes(16 << 20).scratch(&file)?.catalog();
-        Ok(Self { catalog, inputs: Vec::new(), arrivals: 0, accounts: BTreeSet::new() })
+        Ok(Self { catalog, inputs: Vec::new(), arrivals: 0, accounts: BTreeSet::new(), first_database: None })
     }
 
     /// Adds the objects of one input.
@@ -146,9 +151,16 @@ impl Stager<'_> {
         version: Option<VersionId>,
         place: Place,
     ) -> Result<()> {
+        self.staging.first_database.get_or_insert_with(|| database.into());
         table.version_id = version.or(table.version_id);
         let row = self.start_row(place, table.catalog_id.take());
         self.put_json(table_key(database, &table.name, version), row, &table)
+    }
+
+    pub(super) fn new_partition(&mut self, table: (&str, &str), new: &NewPartition, place: Place) -> Result<()> {
+        let (mut key, row) = (key_of(NEW_PARTITIONS, &[table.0, table.1]), self.start_row(place, None));
+        key.extend(self.staging.arrivals.to_be_bytes());
+        self.put_json(key, row, new)
     }
 
     pub(super) fn partition(
@@ -241,6 +253,19 @@ impl Staged<'_> {
         self.each_owner(PARTITIONS, visit)
     }
 
+    pub(super) fn each_table_with_new_partitions(&self, visit: impl FnMut(&str, &str) -> Result<()>) -> Result<()> {
+        self.each_owner(NEW_PARTITIONS, visit)
+    }
+
+    pub(super) fn new_partitions(
+        &self,
+        database: &str,
+        table: &str,
+    ) -> Result<impl Iterator<Item = Result<Found<'_, NewPartition>>> + use<'_>> {
+        let prefix = key_of(NEW_PARTITIONS, &[database, table]);
+        self.json_objects(&prefix, prefix_end(&prefix))
+    }
+
     pub(super) fn table(&self, database: &str, table: &str) -> Result<Option<Found<'_, Table>>> {
         let key = table_key(database, table, None);
         self.json_objects(&key, prefix_end(&key))?.next().transpose()
@@ -269,8 +294,9 @@ impl Staged<'_> {
     }
 
     pub(super) fn has_table(&self, database: &str, table: &str) -> Result<bool> {
-        Ok(self.reader.prefix(&key_of(TABLES, &[database, table]))?.row().is_some()
-            || self.reader.prefix(&key_of(PARTITIONS, &[database, table]))?.row().is_some())
+        [TABLES, PARTITIONS, NEW_PARTITIONS].into_iter().try_fold(false, |has, space| {
+            Ok(has || self.reader.prefix(&key_of(space, &[database, table]))?.row().is_some())
+        })
     }
 
     pub(super) fn has_partition(&self, table: (&str, &str), values: &[Text]) -> Result<bool> {

@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use super::ImportOptions;
 use super::attachments::{Attachment, Content, Sort, take};
-use super::json::{JsonStream, Place};
+use super::input::{Input, Place};
 use super::listings::{Listings, Owner, Page};
 use super::outline::{Context, Expected, Holds, Kind, Outline};
 use super::report::Notes;
@@ -47,6 +47,7 @@ pub(super) struct Walk<'a, 's> {
     found: u64,
     /// Whether the input began with `{"Database": ...}`, as a dump with an object on each line does.
     starts_like_dump: bool,
+    skips_nameless: bool,
 }
 
 fn required(what: &str, owner: &str, own: Option<Text>, given: Option<&Text>) -> Result<Text> {
@@ -63,11 +64,16 @@ impl<'a, 's> Walk<'a, 's> {
         listings: &'a mut Listings,
         notes: &'a mut Notes,
     ) -> Self {
-        Self { options, stager, listings, notes, found: 0, starts_like_dump: false }
+        Self { options, stager, listings, notes, found: 0, starts_like_dump: false, skips_nameless: false }
+    }
+
+    /// Passes over tables without a name, instead of refusing them.
+    pub(super) fn skip_nameless(self, skips_nameless: bool) -> Self {
+        Self { skips_nameless, ..self }
     }
 
     /// Reads values to the end of the input. Returns whether there was anything of a catalog.
-    pub(super) fn input(mut self, json: &mut JsonStream<'_>) -> Result<bool> {
+    pub(super) fn input(mut self, json: &mut Input<'_>) -> Result<bool> {
         let context = Context {
             database: self.options.database.clone(),
             table: self.options.table.clone(),
@@ -91,7 +97,7 @@ impl<'a, 's> Walk<'a, 's> {
 
     fn outermost(
         &mut self,
-        json: &mut JsonStream<'_>,
+        json: &mut Input<'_>,
         context: &Context,
         siblings: &mut Siblings,
     ) -> Result<()> {
@@ -116,7 +122,7 @@ impl<'a, 's> Walk<'a, 's> {
 
     fn value(
         &mut self,
-        json: &mut JsonStream<'_>,
+        json: &mut Input<'_>,
         context: &Context,
         expected: Expected,
         siblings: &mut Siblings,
@@ -140,7 +146,7 @@ impl<'a, 's> Walk<'a, 's> {
 
     fn object(
         &mut self,
-        json: &mut JsonStream<'_>,
+        json: &mut Input<'_>,
         context: &Context,
         expected: Expected,
         siblings: &mut Siblings,
@@ -161,7 +167,7 @@ impl<'a, 's> Walk<'a, 's> {
     }
 
     /// Reads a response, a request, or a wrapper around one.
-    fn holder(&mut self, json: &mut JsonStream<'_>, context: &Context) -> Result<()> {
+    fn holder(&mut self, json: &mut Input<'_>, context: &Context) -> Result<()> {
         let (mut pages, mut unkept, mut is_last, mut is_response) =
             (Vec::new(), Vec::new(), !context.is_partial, false);
         let mut lists = [("DatabaseList", false), ("TableList", false), ("Partitions", false)];
@@ -238,7 +244,7 @@ impl<'a, 's> Walk<'a, 's> {
 
     fn catalog_object(
         &mut self,
-        json: &mut JsonStream<'_>,
+        json: &mut Input<'_>,
         kind: Kind,
         context: &Context,
         siblings: &mut Siblings,
@@ -249,7 +255,13 @@ impl<'a, 's> Walk<'a, 's> {
         siblings.count += 1;
         let staged = match kind {
             Kind::Database => self.database(json.parse()?, place, context),
-            Kind::Table => self.table(json.parse()?, None, place, context, siblings),
+            Kind::Table => match json.parse::<Table>()? {
+                table if self.skips_nameless && table.name.is_empty() && context.table.is_none() => {
+                    self.notes.add(format!("{}: not kept: this table has no Name", json.describe(place)));
+                    Ok(())
+                }
+                table => self.table(table, None, place, context, siblings),
+            },
             Kind::Partition => self.partition(json.parse()?, place, context, siblings),
             Kind::Attachment(sort) => self.attachment(sort, json.parse()?, place, context),
             Kind::Version => match parse_version(json)? {
@@ -340,7 +352,7 @@ impl<'a, 's> Walk<'a, 's> {
     }
 }
 
-fn parse_version(json: &mut JsonStream<'_>) -> Result<(Option<Table>, Option<VersionId>)> {
+fn parse_version(json: &mut Input<'_>) -> Result<(Option<Table>, Option<VersionId>)> {
     let (mut table, mut id) = (None, None);
     if json.peek()? == Some(b'{') {
         json.each_member(|json, name| {

@@ -1,0 +1,60 @@
+//! A governed model of a catalog, and audits that tell when tables drift from it.
+//!
+//! An [`Estate`] is a set of tables as they are: a catalog, files, or an earlier import. The [`Model`]
+//! is what they are meant to be. An [`Audit`] compares the two.
+//!
+//! ```
+//! use gluestore::governance::{Audit, Code, Estate, Gate, Model};
+//! use gluestore::model::{Column, Database, StorageDescriptor, Table};
+//!
+//! let events = |id_type| {
+//!     Table::new("events").storage_descriptor(StorageDescriptor::default().columns([Column::new("id", id_type)]))
+//! };
+//! let catalog = gluestore::Store::in_memory()?.catalog();
+//! catalog.write(|tx| tx.create_database(Database::new("lake")).and(tx.create_table("lake", events("bigint"))))?;
+//! let estate = Estate::of_catalog(&catalog)?;
+//! catalog.write(|tx| Model::edit(tx).import(&estate))?;
+//!
+//! catalog.write(|tx| tx.update_table("lake", events("string")))?;
+//! let report = Audit::new(&catalog).run(&Estate::of_catalog(&catalog)?)?;
+//! assert!(report.fails(&Gate::default()));
+//! assert_eq!(report.findings()?[0].code, Code::FieldTypeDrift);
+//!
+//! catalog.write(|tx| Model::edit(tx).accept("lake.events.id"))?;
+//! assert!(!Audit::new(&catalog).run(&Estate::of_catalog(&catalog)?)?.fails(&Gate::default()));
+//! # Ok::<(), gluestore::Error>(())
+//! ```
+
+mod accept;
+mod audit;
+mod baseline;
+mod dataset;
+mod estate;
+mod export;
+mod finding;
+mod generate;
+mod governed;
+mod ids;
+mod import;
+mod model;
+mod primitive;
+mod reconcile;
+mod report;
+mod rules;
+mod seen;
+mod snapshot;
+mod stored;
+mod waivers;
+
+pub use self::accept::Accepted;
+pub use self::audit::Audit;
+pub use self::estate::Estate;
+pub use self::finding::{Code, Finding, Gate, Section, Severity};
+pub use self::governed::{Element, GovernedType};
+pub use self::import::ModelReport;
+pub use self::model::{Model, ModelEdit};
+pub use self::primitive::{Loss, Lossiness, Primitive};
+pub use self::reconcile::{Pairing, Reconciliation};
+pub use self::report::{AuditReport, AuditRun};
+pub use self::snapshot::ModelImport;
+pub use self::waivers::Waiver;

@@ -1,0 +1,155 @@
+//! The findings about one dataset.
+
+use std::fmt::Display;
+
+use foldhash::HashSet;
+
+use super::dataset::{Dataset, Field, Layout, identity, is_same_name, plain_location};
+use super::primitive::is_semi_structured;
+use super::stored::Name;
+use super::{Code, Element, Finding, GovernedType};
+use crate::model::Text;
+use crate::model::hive_type::HiveType;
+use crate::model::name::folded;
+
+/// Goes up whenever a rule changes, so that no earlier result is reused.
+pub(super) const EDITION: u64 = 1;
+
+struct Findings<'a>(&'a Name, Vec<Finding>);
+
+fn sides(governed: impl Display, estate: impl Display) -> String {
+    format!("governed: {governed}, estate: {estate}")
+}
+
+fn or_none(text: &str) -> &str {
+    if text.is_empty() { "none" } else { text }
+}
+
+fn bracketed(items: &[Text]) -> String {
+    format!("[{}]", items.join(", "))
+}
+
+fn lacking(all: &[Text], some: &[Text]) -> Vec<Text> {
+    let some: HashSet<_> = some.iter().collect();
+    all.iter().filter(|value| !some.contains(value)).cloned().collect()
+}
+
+/// What only one side declares is no change, since exports are often trimmed.
+fn format_changes(governed: &Layout, estate: &Layout) -> Vec<String> {
+    if governed.is_view != estate.is_view {
+        return vec![sides(governed.kind(), estate.kind())];
+    }
+    let parts: [(&str, fn(&Layout) -> Option<&str>); 4] = [
+        ("table format", |layout| layout.table_format.as_deref().or(Some("hive"))),
+        ("serde", |layout| layout.serde.as_deref()),
+        ("input format", |layout| layout.input_format.as_deref()),
+        ("classification", |layout| layout.classification.as_deref()),
+    ];
+    let changes = parts.into_iter().filter_map(|(part, of)| Some((part, of(governed)?, of(estate)?)));
+    let changes = changes.filter(|(_, old, new)| !old.eq_ignore_ascii_case(new));
+    changes.map(|(part, old, new)| format!("{} ({part})", sides(old, new))).collect()
+}
+
+impl Findings<'_> {
+    fn add(&mut self, code: Code, detail: String) {
+        self.1.push(Finding::new(code, identity(self.0), detail));
+    }
+
+    fn of_field(&self, code: Code, field: &str, detail: String) -> Finding {
+        Finding::new(code, format!("{}.{field}", identity(self.0)), detail)
+    }
+
+    fn add_for(&mut self, field: &str, code: Code, detail: String) {
+        self.1.push(self.of_field(code, field, detail));
+    }
+
+    fn layout(&mut self, governed: &Layout, estate: &Layout) {
+        let (old_keys, new_keys) = (&governed.keys, &estate.keys);
+        if old_keys.len() != new_keys.len() || old_keys.iter().zip(new_keys).any(|(old, new)| !is_same_name(old, new)) {
+            self.add(Code::PartitionKeysChanged, sides(bracketed(old_keys), bracketed(new_keys)));
+        }
+        let new = estate.location.as_deref().unwrap_or_default();
+        if let Some(old) = governed.location.as_deref().filter(|old| *old != new && plain_location(old) != plain_location(new)) {
+            self.add(Code::LocationMoved, sides(old, or_none(new)));
+        }
+        let changes = format_changes(governed, estate);
+        if !changes.is_empty() {
+            self.add(Code::FormatChanged, changes.join("; "));
+        }
+    }
+
+    fn field(&mut self, element: &Element, field: &Field, dataset: &Dataset) {
+        let (name, old, new) = (element.label(), &element.data_type, &field.data_type);
+        if !HiveType::is_same(old, new) {
+            let safe_widening = Some(HiveType::parse(old).widens_to(&HiveType::parse(new)));
+            let drift = self.of_field(Code::FieldTypeDrift, name, sides(or_none(old), or_none(new)));
+            self.1.push(Finding { safe_widening, ..drift });
+        }
+        if element.allowed.is_empty() {
+            return;
+        }
+        let governed = bracketed(&element.allowed);
+        let Some(values) = dataset.projected_values(name) else {
+            return self.add_for(name, Code::EnumConstraintRemoved, sides(governed, "none"));
+        };
+        for (code, word, odd) in [
+            (Code::EnumNarrowed, "missing", lacking(&element.allowed, values)),
+            (Code::EnumWidened, "added", lacking(values, &element.allowed)),
+        ] {
+            if !odd.is_empty() {
+                self.add_for(name, code, format!("{}, {word}: {}", sides(&governed, bracketed(values)), bracketed(&odd)));
+            }
+        }
+    }
+
+    fn drift(&mut self, governed: &GovernedType, dataset: &Dataset) {
+        self.layout(&governed.layout, &dataset.layout);
+        let mut is_present = vec![false; governed.elements.len()];
+        for (field, position) in dataset.fields.iter().zip(governed.positions(&dataset.fields)) {
+            let Some(position) = position else {
+                self.add_for(&field.name, Code::FieldUnmapped, sides("none", or_none(&field.data_type)));
+                continue;
+            };
+            is_present[position] = true;
+            self.field(&governed.elements[position], field, dataset);
+        }
+        for (element, _) in governed.elements.iter().zip(is_present).filter(|(_, is_present)| !is_present) {
+            self.add_for(element.label(), Code::FieldRemoved, sides(or_none(&element.data_type), "none"));
+        }
+    }
+
+    fn conformance(&mut self, dataset: &Dataset) {
+        if dataset.description.is_none() {
+            self.add(Code::TableNoDescription, String::new());
+        }
+        if dataset.layout.classification.is_none() && !dataset.layout.is_view {
+            self.add(Code::ClassificationMissing, String::new());
+        }
+        let nested = dataset.fields.iter().filter(|field| is_semi_structured(&field.data_type));
+        let nested: Vec<_> = nested.map(|field| field.name.as_str()).collect();
+        if !nested.is_empty() {
+            self.add(Code::SemiStructuredColumn, nested.join(", "));
+        }
+        // A key that repeats a name has no field of its own.
+        let mut own_fields = dataset.fields.iter().filter(|field| field.is_key).peekable();
+        let mut reported = HashSet::default();
+        for key in &dataset.layout.keys {
+            if own_fields.next_if(|field| field.name == *key).is_none() && reported.insert(folded(key)) {
+                self.add_for(key, Code::PartitionKeyRepeated, String::new());
+            }
+        }
+        dataset.stray_partitions.iter().for_each(|detail| self.add(Code::PartitionColumnsDiffer, detail.to_string()));
+    }
+}
+
+pub(super) fn examine(name: &Name, governed: Option<&GovernedType>, dataset: Option<&Dataset>) -> Vec<Finding> {
+    let mut findings = Findings(name, Vec::new());
+    match (governed, dataset) {
+        (Some(governed), Some(dataset)) => findings.drift(governed, dataset),
+        (Some(governed), None) => findings.add(Code::DatasetRemoved, sides(governed.layout.kind(), "none")),
+        (None, Some(dataset)) => findings.add(Code::DatasetUnmapped, sides("none", dataset.layout.kind())),
+        (None, None) => {}
+    }
+    dataset.into_iter().for_each(|dataset| findings.conformance(dataset));
+    findings.1
+}

@@ -1,0 +1,142 @@
+//! The ledgers that hold the model and the audits, and the encodings that their rows share.
+
+use crate::catalog::{Action, Ledger};
+use crate::codec::{Decoder, put_bytes, put_optional, put_varint};
+use crate::error::Result;
+use crate::model::Text;
+use crate::model::value::{put_text, take_text};
+
+/// Database and table, to a governed Type.
+pub(super) const TYPES: Ledger = Ledger::Versioned(1, Action::ModelChanged);
+/// A database that has Types, to whether they were imported from the catalog itself.
+pub(super) const DATABASES: Ledger = Ledger::Versioned(2, Action::ModelChanged);
+/// Subject and code, to the reason.
+pub(super) const WAIVERS: Ledger = Ledger::Versioned(3, Action::ModelChanged);
+/// Number from the newest down, to an import's state and the hashes of its pages.
+pub(super) const IMPORTS: Ledger = Ledger::Versioned(4, Action::ModelChanged);
+/// Hash, to some neighbouring datasets of an estate.
+pub(super) const PAGES: Ledger = Ledger::Versioned(5, Action::ModelChanged);
+/// Database and table, to a dataset that differed from the model when files last showed it.
+pub(super) const SEEN: Ledger = Ledger::Plain(1);
+/// The last audit of the catalog, and then its findings by bucket.
+pub(super) const BASELINE: Ledger = Ledger::Plain(2);
+/// Number from the newest down, to an audit run.
+pub(super) const RUNS: Ledger = Ledger::Plain(3);
+
+const LAYOUT: u8 = 1;
+
+/// A database, which is empty for a table that names none, and a table.
+pub(super) type Name = (Text, Text);
+
+pub(super) fn key_of(parts: &[&str]) -> Vec<u8> {
+    let mut key = Vec::with_capacity(48);
+    parts.iter().for_each(|part| put_text(part, &mut key));
+    key
+}
+
+pub(super) fn key(name: &Name) -> Vec<u8> {
+    key_of(&[&name.0, &name.1])
+}
+
+pub(super) fn first_in(key: &[u8]) -> Result<Text> {
+    Ok(take_text(&mut Decoder(key))?.as_ref().into())
+}
+
+pub(super) fn name_in(key: &[u8]) -> Result<Name> {
+    let mut input = Decoder(key);
+    Ok((take_text(&mut input)?.as_ref().into(), take_text(&mut input)?.as_ref().into()))
+}
+
+pub(super) fn newest_first(number: u64) -> Vec<u8> {
+    (!number).to_be_bytes().into()
+}
+
+pub(super) fn encode(value: &impl Stored) -> Vec<u8> {
+    let mut row = vec![LAYOUT];
+    value.put(&mut row);
+    row
+}
+
+pub(super) fn decode<T: Stored>(row: &[u8]) -> Result<T> {
+    let mut input = Decoder(row);
+    input.layout(LAYOUT).and_then(|()| T::take(&mut input))
+}
+
+/// A value with an encoding in the file format.
+pub(super) trait Stored: Sized {
+    fn put(&self, out: &mut Vec<u8>);
+    fn take(input: &mut Decoder<'_>) -> Result<Self>;
+}
+
+/// Stores a struct as the named fields, in this order. Changing the list takes a new `LAYOUT`.
+macro_rules! stored {
+    ($name:ty: $($field:ident),+) => {
+        impl $crate::governance::stored::Stored for $name {
+            fn put(&self, out: &mut Vec<u8>) {
+                $($crate::governance::stored::Stored::put(&self.$field, out);)+
+            }
+
+            fn take(input: &mut $crate::codec::Decoder<'_>) -> $crate::error::Result<Self> {
+                Ok(Self { $($field: $crate::governance::stored::Stored::take(input)?),+ })
+            }
+        }
+    };
+}
+pub(super) use stored;
+
+macro_rules! scalars {
+    ($($name:ty: |$value:ident, $out:ident| $put:expr, |$input:ident| $take:expr;)+) => {$(
+        impl Stored for $name {
+            #[inline]
+            fn put(&self, $out: &mut Vec<u8>) {
+                let $value = self;
+                $put
+            }
+
+            #[inline]
+            fn take($input: &mut Decoder<'_>) -> Result<Self> {
+                Ok($take)
+            }
+        }
+    )+};
+}
+
+scalars! {
+    bool: |value, out| out.push((*value).into()), |input| input.byte()? != 0;
+    u64: |value, out| put_varint(out, *value), |input| input.varint()?;
+    Text: |value, out| put_bytes(out, value.as_bytes()), |input| input.text()?.into();
+    String: |value, out| put_bytes(out, value.as_bytes()), |input| input.text()?.into();
+    Option<Text>: |value, out| put_optional(out, value.as_deref()), |input| input.optional()?.map(Text::from);
+    crate::Fingerprint: |value, out| out.extend(value.0), |input| Self(input.array()?);
+    crate::model::Timestamp:
+        |value, out| out.extend(value.as_micros().to_le_bytes()),
+        |input| Self::from_micros(i64::from_le_bytes(input.array()?));
+}
+
+impl<T: Stored> Stored for Vec<T> {
+    fn put(&self, out: &mut Vec<u8>) {
+        put_varint(out, self.len() as u64);
+        self.iter().for_each(|item| item.put(out));
+    }
+
+    #[inline]
+    fn take(input: &mut Decoder<'_>) -> Result<Self> {
+        let len = input.length()?;
+        let mut items = Vec::with_capacity(len.min(1024));
+        for _ in 0..len {
+            items.push(T::take(input)?);
+        }
+        Ok(items)
+    }
+}
+
+impl<A: Stored, B: Stored> Stored for (A, B) {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.0.put(out);
+        self.1.put(out);
+    }
+
+    fn take(input: &mut Decoder<'_>) -> Result<Self> {
+        Ok((A::take(input)?, B::take(input)?))
+    }
+}

@@ -1,0 +1,115 @@
+//! Finds the catalog objects in DDL, and stages them.
+
+use std::collections::HashMap;
+
+use super::input::{Input, Place};
+use super::listings::Owner;
+use super::report::Notes;
+use super::staging::Stager;
+use crate::ddl::{Script, Statement, statement_len};
+use crate::error::{Error, Result};
+use crate::model::Text;
+use crate::model::name::stored_name;
+
+/// The databases and tables that DDL has defined, and whether with `IF NOT EXISTS`.
+#[derive(Default)]
+pub(super) struct Created(HashMap<Owner, bool>);
+
+impl Created {
+    /// Returns false if an earlier statement's object stays.
+    fn add(&mut self, name: Owner, if_absent: bool) -> bool {
+        let counts = !(if_absent && self.0.contains_key(&name));
+        counts.then(|| self.0.insert(name, if_absent)).is_some()
+    }
+
+    pub(super) fn has_table(&self, database: &str, table: &str) -> bool {
+        self.0.contains_key(&(database.into(), Some(table.into())))
+    }
+
+    pub(super) fn is_only_if_absent(&self, database: &str, table: Option<&str>) -> bool {
+        !self.0.is_empty() && self.0.get(&(database.into(), table.map(Text::from))) == Some(&true)
+    }
+}
+
+pub(super) struct ScriptWalk<'a, 's> {
+    pub(super) stager: &'a mut Stager<'s>,
+    pub(super) created: &'a mut Created,
+    pub(super) notes: &'a mut Notes,
+}
+
+/// Turns rising offsets in a text into places.
+struct Places<'t>(&'t str, usize, Place);
+
+impl Places<'_> {
+    fn at(&mut self, offset: usize) -> Place {
+        let passed = self.0.as_bytes().get(self.1..offset).unwrap_or_default();
+        (self.1, self.2) = (self.1 + passed.len(), self.2.after(passed));
+        self.2
+    }
+}
+
+fn named(what: &str, name: Option<Text>) -> Result<Text> {
+    stored_name(what, &name.unwrap_or_default())
+}
+
+impl ScriptWalk<'_, '_> {
+    /// Reads statements to the end of the input. Returns whether any defined something.
+    pub(super) fn input(mut self, input: &mut Input<'_>, database: Text) -> Result<bool> {
+        let (mut script, mut found) = (Script::new(database), false);
+        while input.peek()?.is_some() {
+            let len = input.look_ahead(|text, is_all| statement_len(text).or(is_all.then_some(text.len())))?;
+            let (len, start) = (len.ok_or_else(|| input.too_large())?, input.place());
+            let text = match str::from_utf8(&input.rest()[..len]) {
+                Ok(text) => text,
+                Err(bad) => return Err(input.error(bad.valid_up_to(), "the text is not UTF-8; save the file as UTF-8")),
+            };
+            let mut places = Places(text, 0, start);
+            let statements = script.read(text).map_err(|error| {
+                let place = places.at(error.position().unwrap_or(0));
+                Error::invalid(format!("{}: {error}", input.describe(place)))
+            })?;
+            for (offset, statement) in statements {
+                let place = places.at(offset);
+                found |= !matches!(statement, Statement::NotKept(_));
+                match self.stage(statement, place, &mut places) {
+                    Ok(None) => {}
+                    Ok(Some(loss)) => self.notes.add(format!("{}: not kept: {loss}", input.describe(place))),
+                    Err(error) => return Err(error.within(input.describe(place))),
+                }
+            }
+            input.next += len;
+        }
+        Ok(found)
+    }
+
+    /// Returns what is not kept.
+    fn stage(&mut self, statement: Statement, place: Place, places: &mut Places<'_>) -> Result<Option<String>> {
+        let repeated = || Ok(Some("an earlier statement created this, and this one says IF NOT EXISTS".to_owned()));
+        match statement {
+            Statement::NotKept(loss) => return Ok(Some(loss)),
+            Statement::Database { mut database, if_absent } => {
+                database.name = stored_name("database", &database.name)?;
+                if !self.created.add((database.name.clone(), None), if_absent) {
+                    return repeated();
+                }
+                self.stager.database(*database, place)
+            }
+            Statement::Table { mut table, if_absent } => {
+                let database = named("database", table.database_name.take())?;
+                table.name = stored_name("table", &table.name)?;
+                if !self.created.add((database.clone(), Some(table.name.clone())), if_absent) {
+                    return repeated();
+                }
+                self.stager.table(&database, *table, None, place)
+            }
+            Statement::Partitions { database, table, partitions } => partitions.iter().try_for_each(|(offset, new)| {
+                self.stager.new_partition((&database, &table), new, places.at(*offset))
+            }),
+            Statement::WholePartition(mut partition) => {
+                let database = named("database", partition.database_name.take())?;
+                self.stager.partition((&database, &named("table", partition.table_name.take())?), *partition, place)
+            }
+        }
+        .map(|()| None)
+    }
+}
