@@ -55,7 +55,11 @@ pub(super) fn verify(reader: &Reader<'_>) -> Result<()> {
     reader.prefix(&[keys::LEDGER_TALLY])?.try_for_each(|key, row| {
         Tally::take(&mut Decoder(row)).map(|tally| _ = stored.insert(key.to_vec(), tally))
     })?;
-    if stored == recount(reader)? { Ok(()) } else { Err(Error::damaged("a governed model does not match its fingerprint")) }
+    if stored == recount(reader)? {
+        Ok(())
+    } else {
+        Err(Error::damaged("a governed model does not match its fingerprint"))
+    }
 }
 
 impl View {
@@ -95,14 +99,16 @@ impl View {
 
     /// The size and fingerprint of a versioned ledger. It reads one row.
     pub(crate) fn ledger_summary(&self, ledger: Ledger) -> Result<(u64, Fingerprint)> {
-        tally(&self.reader()?, &self.ledger_prefix(ledger)).map(|tally| (tally.count, tally.fingerprint(b'l')))
+        tally(&self.reader()?, &self.ledger_prefix(ledger))
+            .map(|tally| (tally.count, tally.fingerprint(b'l')))
     }
 }
 
 impl Changed {
     /// The keys of a versioned ledger whose values differ between the views.
     pub(crate) fn entries(&self, views: [&View; 2], ledger: Ledger) -> Result<Vec<Vec<u8>>> {
-        let (mut rows, mut keys) = (self.rows_under(views.map(|view| view.ledger_prefix(ledger))), Vec::new());
+        let (mut rows, mut keys) =
+            (self.rows_under(views.map(|view| view.ledger_prefix(ledger))), Vec::new());
         while let Some(differences) = rows.step(views)? {
             keys.extend(differences.into_iter().map(|difference| difference.suffix));
         }

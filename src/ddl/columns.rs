@@ -53,16 +53,24 @@ impl Scanner<'_> {
                 element.map(|[element]| HiveType::Array(element.into()))
             }
             _ => {
-                let sizes = if self.rest().starts_with('(') { self.list(ROUND, Self::number)? } else { vec![] };
-                Some(HiveType::simple(name, sizes))
-                    .filter(|found| matches!(found, HiveType::Simple(name, sizes) if is_primitive(name, sizes.len())))
+                let sizes =
+                    if self.rest().starts_with('(') { self.list(ROUND, Self::number)? } else { vec![] };
+                Some(HiveType::simple(name, sizes)).filter(
+                    |found| matches!(found, HiveType::Simple(name, sizes) if is_primitive(name, sizes.len())),
+                )
             }
         };
-        parsed.ok_or_else(|| start.expected("a Hive type such as string, varchar(9), array<int> or map<string,int>"))
+        parsed.ok_or_else(|| {
+            start.expected("a Hive type such as string, varchar(9), array<int> or map<string,int>")
+        })
     }
 
     fn refuse_constraint(&self, is_next: bool) -> Result<()> {
-        if is_next { Err(self.fault("a Glue table cannot hold constraints or defaults; remove this")) } else { Ok(()) }
+        if is_next {
+            Err(self.fault("a Glue table cannot hold constraints or defaults; remove this"))
+        } else {
+            Ok(())
+        }
     }
 
     /// A column, and where it starts.

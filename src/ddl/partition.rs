@@ -31,7 +31,12 @@ impl NewPartition {
         let pair = |sql: &mut Scanner<'_>| {
             Ok((sql.name("partition key")?, sql.require_sign('=').and_then(|()| sql.constant())?))
         };
-        Ok(Self { spec: sql.list(ROUND, pair)?, location: sql.string_after("LOCATION")?, additions, if_absent })
+        Ok(Self {
+            spec: sql.list(ROUND, pair)?,
+            location: sql.string_after("LOCATION")?,
+            additions,
+            if_absent,
+        })
     }
 
     fn values(&self, table: &Table) -> Result<Vec<Text>> {
@@ -59,11 +64,13 @@ impl NewPartition {
             (Some(given), None) => Some(without_last_slash(given).into()),
             (None, None) => table.location().filter(|base| !base.is_empty()).map(|base| {
                 let pairs = table.keys().iter().zip(&values);
-                let path = pairs.map(|(key, value)| format!("/{}={}", escaped(&folded(&key.name)), escaped(value)));
+                let path =
+                    pairs.map(|(key, value)| format!("/{}={}", escaped(&folded(&key.name)), escaped(value)));
                 (without_last_slash(base).to_owned() + &path.collect::<String>()).into()
             }),
         };
-        let mut descriptor = StorageDescriptor { location, ..table.storage_descriptor.clone().unwrap_or_default() };
+        let mut descriptor =
+            StorageDescriptor { location, ..table.storage_descriptor.clone().unwrap_or_default() };
         descriptor.fill_defaults();
         let read = Partition::new(values).storage_descriptor(descriptor);
         let Some(additions) = &self.additions else { return Ok(read) };

@@ -22,7 +22,9 @@ pub(super) fn line(kind: &str, content: &impl Serialize) -> String {
     let mut line = format!("{kind} ");
     for character in serde_json::to_string(content).unwrap_or_default().chars() {
         match character {
-            _ if character == ';' || is_invisible(character) => line += &format!("\\u{:04x}", character as u32),
+            _ if character == ';' || is_invisible(character) => {
+                line += &format!("\\u{:04x}", character as u32)
+            }
             _ => line.push(character),
         }
     }
@@ -35,9 +37,12 @@ impl Scanner<'_> {
         let mut at = self.at;
         while let Some(len) = blank_len(&self.text[at..]) {
             let blank = &self.text[at..at + len];
-            if let Some(kind) = [ADDITIONS, DATABASE, TABLE, PARTITION].into_iter().find(|kind| blank.starts_with(kind)) {
+            if let Some(kind) =
+                [ADDITIONS, DATABASE, TABLE, PARTITION].into_iter().find(|kind| blank.starts_with(kind))
+            {
                 self.at = at + len;
-                let members = serde_json::from_str(&blank[kind.len()..]).map_err(|fault| unreadable(&fault).at(at))?;
+                let members =
+                    serde_json::from_str(&blank[kind.len()..]).map_err(|fault| unreadable(&fault).at(at))?;
                 return Ok(Some((kind, at, Value::Object(members))));
             }
             at += len;
@@ -52,7 +57,9 @@ fn unreadable(fault: &serde_json::Error) -> Error {
 }
 
 pub(super) fn contradiction() -> Error {
-    Error::invalid("the gluestore comment contradicts the SQL after it; remove the member that you changed from it")
+    Error::invalid(
+        "the gluestore comment contradicts the SQL after it; remove the member that you changed from it",
+    )
 }
 
 pub(super) fn object<T: DeserializeOwned>(json: Value) -> Result<T> {
@@ -69,9 +76,11 @@ fn by_name(items: &[Value]) -> Option<Map<String, Value>> {
 }
 
 fn members_to_change(read: &Map<String, Value>, wanted: &Map<String, Value>) -> Value {
-    let removed = read.keys().filter(|name| !wanted.contains_key(*name)).map(|name| (name.clone(), Value::Null));
+    let removed =
+        read.keys().filter(|name| !wanted.contains_key(*name)).map(|name| (name.clone(), Value::Null));
     let changed = wanted.iter().filter(|(name, value)| read.get(*name) != Some(value));
-    let changed = changed.map(|(name, value)| (name.clone(), patch(read.get(name).unwrap_or(&Value::Null), value)));
+    let changed =
+        changed.map(|(name, value)| (name.clone(), patch(read.get(name).unwrap_or(&Value::Null), value)));
     Value::Object(removed.chain(changed).collect())
 }
 
@@ -79,7 +88,9 @@ fn patch(read: &Value, wanted: &Value) -> Value {
     match (read, wanted) {
         (Value::Object(read), Value::Object(wanted)) => members_to_change(read, wanted),
         (Value::Array(old), Value::Array(new)) if old.iter().map(name_of).eq(new.iter().map(name_of)) => {
-            by_name(old).zip(by_name(new)).map_or_else(|| wanted.clone(), |(old, new)| members_to_change(&old, &new))
+            by_name(old)
+                .zip(by_name(new))
+                .map_or_else(|| wanted.clone(), |(old, new)| members_to_change(&old, &new))
         }
         _ => wanted.clone(),
     }
@@ -97,7 +108,10 @@ fn merge(target: &mut Value, patch: &Value) {
         }
         (Value::Array(items), Value::Object(changes)) => {
             for item in items {
-                name_of(item).and_then(|name| changes.get(name)).into_iter().for_each(|change| merge(item, change));
+                name_of(item)
+                    .and_then(|name| changes.get(name))
+                    .into_iter()
+                    .for_each(|change| merge(item, change));
             }
         }
         (target, _) => *target = patch.clone(),

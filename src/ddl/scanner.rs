@@ -83,7 +83,9 @@ impl<'a> Scanner<'a> {
         let found = match rest.chars().next() {
             None => "the end of the input".to_owned(),
             Some(_) if rest.starts_with("/*") => "a comment that is never closed".to_owned(),
-            Some(_) if rest.starts_with("${") || rest.starts_with("{{") => "a placeholder; fill it in".to_owned(),
+            Some(_) if rest.starts_with("${") || rest.starts_with("{{") => {
+                "a placeholder; fill it in".to_owned()
+            }
             Some('‘' | '’' | '“' | '”') => "a curly quote; use a straight one".to_owned(),
             Some(_) if !word.is_empty() => Quoted(word).to_string(),
             Some(other) => Quoted(&other.to_string()).to_string(),
@@ -181,7 +183,8 @@ impl<'a> Scanner<'a> {
         let rest = self.rest();
         let len = rest.find(|c: char| !c.is_ascii_alphanumeric() && !"+-.".contains(c)).unwrap_or(rest.len());
         let is_truth = ["true", "false"].iter().any(|truth| rest[..len].eq_ignore_ascii_case(truth));
-        if !is_truth && !rest[..len].trim_start_matches(['-', '+']).starts_with(|c: char| c.is_ascii_digit()) {
+        if !is_truth && !rest[..len].trim_start_matches(['-', '+']).starts_with(|c: char| c.is_ascii_digit())
+        {
             return Err(self.expected("a number, or a string in quotes"));
         }
         self.at = self.ahead() + len;
@@ -198,7 +201,9 @@ impl<'a> Scanner<'a> {
         let start = self.ahead();
         let name = match self.next_quote(['`', '"']) {
             Some(quote) => self.quoted(quote, false)?,
-            None if self.peek_word().is_empty() => return Err(self.expected(&format!("the name of a {what}"))),
+            None if self.peek_word().is_empty() => {
+                return Err(self.expected(&format!("the name of a {what}")));
+            }
             None => self.word().into(),
         };
         check_name(what, &name).map_err(|error| error.at(start)).map(|()| name)
@@ -210,7 +215,8 @@ impl<'a> Scanner<'a> {
             *self = empty;
             return Ok(Parameters::new());
         }
-        let entry = |sql: &mut Self| Ok((sql.string()?, sql.require_sign('=').and_then(|()| sql.constant())?));
+        let entry =
+            |sql: &mut Self| Ok((sql.string()?, sql.require_sign('=').and_then(|()| sql.constant())?));
         Ok(self.list(ROUND, entry)?.into_iter().collect())
     }
 
@@ -220,7 +226,10 @@ impl<'a> Scanner<'a> {
         let lines = rest.match_indices(['\n', '\r']).map(|(end, _)| self.at + end + 1);
         for at in lines.filter(|at| self.text[*at..].starts_with(['C', 'c', 'A', 'a'])) {
             let mut line = Self { at, ..*self };
-            if ["CREATE EXTERNAL", "CREATE TABLE", "CREATE DATABASE", "ALTER TABLE"].iter().any(|start| line.take(start)) {
+            if ["CREATE EXTERNAL", "CREATE TABLE", "CREATE DATABASE", "ALTER TABLE"]
+                .iter()
+                .any(|start| line.take(start))
+            {
                 return Err(Error::invalid("invalid DDL: a `;` is missing before this statement").at(at));
             }
         }

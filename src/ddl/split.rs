@@ -33,7 +33,8 @@ fn scan(text: &[u8], mut has_escapes: bool) -> Option<usize> {
                 let word = &rest[..rest.iter().take_while(|byte| byte.is_ascii_alphabetic()).count()];
                 first_words.push(word.to_ascii_lowercase());
                 // Athena hands a view to Trino, where a backslash is a backslash.
-                has_escapes &= !matches!(&first_words.join(&b' ')[..], b"create view" | b"create or replace view");
+                has_escapes &=
+                    !matches!(&first_words.join(&b' ')[..], b"create view" | b"create or replace view");
                 (at, has_begun) = (at + word.len(), true);
             }
             _ => at += 1,

@@ -14,17 +14,27 @@ use crate::model::{Database, Partition, Table, Text};
 
 /// Statements that define nothing, and so may be passed over.
 const IDLE: [&str; 16] = [
-    "ADD", "ANALYZE", "DESC", "DESCRIBE", "DROP", "EXPLAIN", "GRANT", "INSERT", "LOAD", "MSCK", "REFRESH", "RESET",
-    "SELECT", "SET", "SHOW", "WITH",
+    "ADD", "ANALYZE", "DESC", "DESCRIBE", "DROP", "EXPLAIN", "GRANT", "INSERT", "LOAD", "MSCK", "REFRESH",
+    "RESET", "SELECT", "SET", "SHOW", "WITH",
 ];
 
 pub(crate) enum Statement {
     /// With `if_absent`, an object of that name stays as it is.
-    Database { database: Box<Database>, if_absent: bool },
+    Database {
+        database: Box<Database>,
+        if_absent: bool,
+    },
     /// The table names its database.
-    Table { table: Box<Table>, if_absent: bool },
+    Table {
+        table: Box<Table>,
+        if_absent: bool,
+    },
     /// Each with its offset.
-    Partitions { database: Text, table: Text, partitions: Vec<(usize, NewPartition)> },
+    Partitions {
+        database: Text,
+        table: Text,
+        partitions: Vec<(usize, NewPartition)>,
+    },
     WholePartition(Box<Partition>),
     /// What the statement before, or one that was passed over, said in vain.
     NotKept(String),
@@ -34,7 +44,10 @@ pub(crate) enum Statement {
 pub(crate) fn looks_like_sql(start: &[u8]) -> bool {
     let word = &start[..start.iter().take_while(|byte| byte.is_ascii_alphabetic()).count()];
     matches!(start, [b'-', b'-', ..] | [b'/', b'*', ..] | [b';', ..])
-        || ["CREATE", "ALTER", "USE"].iter().chain(&IDLE).any(|known| word.eq_ignore_ascii_case(known.as_bytes()))
+        || ["CREATE", "ALTER", "USE"]
+            .iter()
+            .chain(&IDLE)
+            .any(|known| word.eq_ignore_ascii_case(known.as_bytes()))
 }
 
 /// Reads statements in order, and remembers `USE`.
@@ -64,7 +77,8 @@ fn database(sql: &mut Scanner<'_>, is_literal: bool) -> Result<Database> {
         if let Some(comment) = sql.string_after("COMMENT")? {
             database.description = Some(comment);
         } else if let Some(location) = sql.string_after("LOCATION")? {
-            database.location_uri = Some(if is_literal { location } else { without_last_slash(&location).into() });
+            database.location_uri =
+                Some(if is_literal { location } else { without_last_slash(&location).into() });
         } else if sql.take("WITH DBPROPERTIES") {
             database.parameters = Some(sql.properties()?);
         } else {
@@ -89,10 +103,11 @@ impl Script {
                         additions = Some((at, json));
                         continue;
                     }
-                    remark::DATABASE => {
-                        remark::object(json).map(|database| Statement::Database { database, if_absent: false })
+                    remark::DATABASE => remark::object(json)
+                        .map(|database| Statement::Database { database, if_absent: false }),
+                    remark::TABLE => {
+                        remark::object(json).map(|table| Statement::Table { table, if_absent: false })
                     }
-                    remark::TABLE => remark::object(json).map(|table| Statement::Table { table, if_absent: false }),
                     _ => remark::object(json).map(Statement::WholePartition),
                 };
                 statements.push((at, whole.map_err(|error| error.at(at))?));
@@ -122,11 +137,18 @@ impl Script {
             [only] => only.split_once('.').unwrap_or((&self.database, only)),
             [] => Default::default(),
         };
-        let names = stored_name("database", database).and_then(|database| Ok((database, stored_name("table", table)?)));
-        names.map(|(database, table)| Table::new(table).database_name(database)).map_err(|error| error.at(start))
+        let names = stored_name("database", database)
+            .and_then(|database| Ok((database, stored_name("table", table)?)));
+        names
+            .map(|(database, table)| Table::new(table).database_name(database))
+            .map_err(|error| error.at(start))
     }
 
-    fn statement(&mut self, sql: &mut Scanner<'_>, additions: Option<&(usize, Value)>) -> Result<Vec<Statement>> {
+    fn statement(
+        &mut self,
+        sql: &mut Scanner<'_>,
+        additions: Option<&(usize, Value)>,
+    ) -> Result<Vec<Statement>> {
         if sql.take("CREATE") {
             return self.create(sql, additions);
         }
@@ -137,7 +159,10 @@ impl Script {
             self.database = name(sql, "database")?;
             return Ok(Vec::new());
         }
-        let idle = IDLE.iter().find(|word| sql.take(word)).ok_or_else(|| sql.expected("CREATE, ALTER TABLE or USE"))?;
+        let idle = IDLE
+            .iter()
+            .find(|word| sql.take(word))
+            .ok_or_else(|| sql.expected("CREATE, ALTER TABLE or USE"))?;
         sql.remainder()?;
         Ok(vec![Statement::NotKept(format!("this {idle} statement is not run"))])
     }
@@ -167,7 +192,9 @@ impl Script {
         let loss = match () {
             () if is_literal => None,
             () if read.is_view() => Some("the types of the view's columns, which only an engine can tell"),
-            () => read.is_iceberg().then_some("Iceberg's metadata file, and with it the table's partitioning"),
+            () => {
+                read.is_iceberg().then_some("Iceberg's metadata file, and with it the table's partitioning")
+            }
         };
         let table = Statement::Table { table: completed(read, additions, write::create_table)?, if_absent };
         Ok([table].into_iter().chain(loss.map(|loss| Statement::NotKept(loss.to_owned()))).collect())
@@ -187,7 +214,8 @@ impl Script {
         loop {
             let mut ahead = *sql;
             ahead.take_sign(',');
-            let additions = ahead.remark()?.filter(|(kind, ..)| *kind == remark::ADDITIONS).map(|(.., json)| json);
+            let additions =
+                ahead.remark()?.filter(|(kind, ..)| *kind == remark::ADDITIONS).map(|(.., json)| json);
             let at = ahead.ahead();
             if !is_addition || !ahead.take("PARTITION") {
                 break;
@@ -198,6 +226,10 @@ impl Script {
         if partitions.is_empty() {
             return Err(unread(start));
         }
-        Ok(Statement::Partitions { database: named.database_name.unwrap_or_default(), table: named.name, partitions })
+        Ok(Statement::Partitions {
+            database: named.database_name.unwrap_or_default(),
+            table: named.name,
+            partitions,
+        })
     }
 }

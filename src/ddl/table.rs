@@ -7,8 +7,8 @@ use crate::error::{Error, Quoted, Result};
 use crate::model::file_format::{FILE_FORMATS, TEXT_FILE};
 use crate::model::name::folded;
 use crate::model::{
-    Column, Columns, Parameters, SerdeInfo, SkewedInfo, SortColumn, StorageDescriptor, StorageFormat, Table, Text,
-    Timestamp,
+    Column, Columns, Parameters, SerdeInfo, SkewedInfo, SortColumn, StorageDescriptor, StorageFormat, Table,
+    Text, Timestamp,
 };
 
 const DELIMITERS: [(&str, &str); 6] = [
@@ -58,13 +58,20 @@ fn set(parameters: &mut Option<Parameters>, name: &str, value: impl Into<Text>) 
 }
 
 pub(super) fn without_last_slash(location: &str) -> &str {
-    location.strip_suffix('/').filter(|rest| !rest.ends_with(['/', ':']) && !rest.is_empty()).unwrap_or(location)
+    location
+        .strip_suffix('/')
+        .filter(|rest| !rest.ends_with(['/', ':']) && !rest.is_empty())
+        .unwrap_or(location)
 }
 
 /// What the store would fill in.
 pub(super) fn with_defaults(mut table: Table) -> Table {
     table.storage_descriptor.iter_mut().for_each(StorageDescriptor::fill_defaults);
-    table.retention(0).is_registered_with_lake_formation(false).is_multi_dialect_view(false).is_materialized_view(false)
+    table
+        .retention(0)
+        .is_registered_with_lake_formation(false)
+        .is_multi_dialect_view(false)
+        .is_materialized_view(false)
 }
 
 impl Clauses {
@@ -111,10 +118,13 @@ impl Clauses {
             }
             "ROW FORMAT" => {
                 let library = sql.string_after("SERDE")?;
-                self.serde.serialization_library = Some(library.ok_or_else(|| sql.expected("SERDE or DELIMITED"))?);
+                self.serde.serialization_library =
+                    Some(library.ok_or_else(|| sql.expected("SERDE or DELIMITED"))?);
             }
             "WITH SERDEPROPERTIES" => {
-                sql.properties()?.iter().for_each(|(name, value)| set(&mut self.serde.parameters, name, value));
+                sql.properties()?
+                    .iter()
+                    .for_each(|(name, value)| set(&mut self.serde.parameters, name, value));
             }
             "STORED AS" => self.file_format(sql)?,
             "STORED BY" if sql.take("ICEBERG") => self.handler = Some(("table_type", "ICEBERG".into())),
@@ -127,7 +137,10 @@ impl Clauses {
 
     fn partitioning(&mut self, sql: &mut Scanner<'_>) -> Result<()> {
         let mut first = *sql;
-        if !(first.take_sign('(') && first.name("column").is_ok() && first.rest().starts_with([',', '(', ')'])) {
+        if !(first.take_sign('(')
+            && first.name("column").is_ok()
+            && first.rest().starts_with([',', '(', ')']))
+        {
             self.keys = sql.list(ROUND, Scanner::column)?;
             return Ok(());
         }
@@ -158,13 +171,17 @@ impl Clauses {
         sql.require("ON")?;
         // Glue holds a tuple as one string, with the length of each value before it.
         let tuple = |sql: &mut Scanner<'_>| {
-            let values =
-                if sql.rest().starts_with('(') { sql.list(ROUND, Scanner::constant)? } else { vec![sql.constant()?] };
+            let values = if sql.rest().starts_with('(') {
+                sql.list(ROUND, Scanner::constant)?
+            } else {
+                vec![sql.constant()?]
+            };
             let counted = values.iter().map(|value| format!("{}${value}", value.encode_utf16().count()));
             Ok(Text::from(counted.collect::<String>()))
         };
         let values = sql.list(ROUND, tuple)?;
-        self.format.skewed_info = Some(SkewedInfo::default().skewed_column_names(names).skewed_column_values(values));
+        self.format.skewed_info =
+            Some(SkewedInfo::default().skewed_column_names(names).skewed_column_values(values));
         self.format.stored_as_sub_directories = Some(sql.take("STORED AS DIRECTORIES"));
         Ok(())
     }
@@ -178,7 +195,8 @@ impl Clauses {
         let named = FILE_FORMATS.iter().find(|format| sql.take(format.name)).ok_or_else(|| {
             sql.expected(&format!("{} or INPUTFORMAT", FILE_FORMATS.map(|format| format.name).join(", ")))
         })?;
-        (self.format.input_format, self.format.output_format) = (Some(named.input.into()), Some(named.output.into()));
+        (self.format.input_format, self.format.output_format) =
+            (Some(named.input.into()), Some(named.output.into()));
         self.usual_serde = Some(named.serde);
         Ok(())
     }
@@ -190,7 +208,8 @@ impl Clauses {
             fold(&mut column.name);
             if !names.insert(column.name.clone()) {
                 let name = Quoted(&column.name);
-                let message = format!("the column {name} comes twice; a partition key may not be a column too");
+                let message =
+                    format!("the column {name} comes twice; a partition key may not be a column too");
                 return Err(Error::invalid(message).at(*at));
             }
         }
@@ -237,12 +256,15 @@ impl Clauses {
         if let Some(at) = self.partition_spec_at.filter(|_| !table.is_iceberg()) {
             return Err(Error::invalid("invalid DDL: expected the type of this partition key").at(at));
         }
-        self.serde.serialization_library = self.serde.serialization_library.or(self.usual_serde.map(Text::from));
+        self.serde.serialization_library =
+            self.serde.serialization_library.or(self.usual_serde.map(Text::from));
         if !is_literal {
             self.settle_names()?;
             self.fill_in_as_athena(&mut table);
         }
-        let listed = |columns: Vec<(usize, Column)>| columns.into_iter().map(|(_, column)| column).collect::<Columns>();
+        let listed = |columns: Vec<(usize, Column)>| {
+            columns.into_iter().map(|(_, column)| column).collect::<Columns>()
+        };
         if !self.keys.is_empty() {
             table.partition_keys = Some(listed(self.keys));
         }

@@ -20,7 +20,8 @@ fn with_plain_line_ends(query: &str) -> String {
 /// A view's query, if it can stand in a statement.
 pub(super) fn query_of(view: &Table) -> Option<String> {
     let dialects = view.view_definition.iter().flat_map(|view| view.representations.iter().flatten());
-    let mut texts = view.view_original_text.iter().chain(dialects.flat_map(|dialect| &dialect.view_original_text));
+    let mut texts =
+        view.view_original_text.iter().chain(dialects.flat_map(|dialect| &dialect.view_original_text));
     let text = texts.find(|text| !text.is_empty())?;
     let query = match text.strip_prefix(PRESTO_VIEW) {
         None => with_plain_line_ends(text),

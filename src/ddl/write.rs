@@ -46,8 +46,12 @@ fn type_text(data_type: &HiveType) -> Option<String> {
         HiveType::Union(members) if !members.is_empty() => {
             Some(format!("uniontype<{}>", joined(members.iter().map(type_text), ",")?))
         }
-        HiveType::Struct(fields) if !fields.is_empty() && fields.iter().all(|(name, _)| is_field_name(name)) => {
-            let field = |(field, data_type): &(String, _)| Some(format!("{}:{}", name(field)?, type_text(data_type)?));
+        HiveType::Struct(fields)
+            if !fields.is_empty() && fields.iter().all(|(name, _)| is_field_name(name)) =>
+        {
+            let field = |(field, data_type): &(String, _)| {
+                Some(format!("{}:{}", name(field)?, type_text(data_type)?))
+            };
             Some(format!("struct<{}>", joined(fields.iter().map(field), ",")?))
         }
         _ => None,
@@ -75,8 +79,12 @@ fn columns(columns: &[Column]) -> Option<String> {
 }
 
 fn properties<'p>(clause: &str, entries: impl Iterator<Item = (&'p Text, &'p Text)>) -> String {
-    let lines: Vec<_> = entries.map(|(name, value)| Some(format!("{}={}", string(name), string(value)))).collect();
-    block(lines.clone()).filter(|_| !lines.is_empty()).map(|block| format!("\n{clause} {block}")).unwrap_or_default()
+    let lines: Vec<_> =
+        entries.map(|(name, value)| Some(format!("{}={}", string(name), string(value)))).collect();
+    block(lines.clone())
+        .filter(|_| !lines.is_empty())
+        .map(|block| format!("\n{clause} {block}"))
+        .unwrap_or_default()
 }
 
 fn entries(parameters: &Option<Parameters>) -> impl Iterator<Item = (&Text, &Text)> {
@@ -118,7 +126,9 @@ pub(super) fn create_table(table: &Table) -> Option<String> {
     if !table.keys().is_empty() {
         sql += &format!("\nPARTITIONED BY {}", columns(table.keys())?);
     }
-    if let (Some(bucketed @ [_, ..]), Some(buckets @ 1..)) = (format.bucket_columns.as_deref(), format.number_of_buckets) {
+    if let (Some(bucketed @ [_, ..]), Some(buckets @ 1..)) =
+        (format.bucket_columns.as_deref(), format.number_of_buckets)
+    {
         sql += &format!("\nCLUSTERED BY ({})", joined(bucketed.iter().map(|column| name(column)), ", ")?);
         if let Some(sorted @ [_, ..]) = format.sort_columns.as_deref() {
             let order = |by: &crate::model::SortColumn| {
@@ -128,7 +138,9 @@ pub(super) fn create_table(table: &Table) -> Option<String> {
         }
         sql += &format!(" INTO {buckets} BUCKETS");
     }
-    if let Some((serde, library)) = format.serde_info.as_ref().and_then(|serde| Some((serde, serde.serialization_library.as_ref()?))) {
+    if let Some((serde, library)) =
+        format.serde_info.as_ref().and_then(|serde| Some((serde, serde.serialization_library.as_ref()?)))
+    {
         sql += &format!("\nROW FORMAT SERDE {}", string(library));
         sql += &properties("WITH SERDEPROPERTIES", entries(&serde.parameters));
     }
@@ -137,8 +149,13 @@ pub(super) fn create_table(table: &Table) -> Option<String> {
     }
     sql += &location(table.location(), "\n");
     // Athena writes these itself, and refuses a statement that has them.
-    let is_athenas = |name: &str| table.is_iceberg() && ["metadata_location", "previous_metadata_location"].contains(&name);
-    Some(sql + &properties("TBLPROPERTIES", entries(&table.parameters).filter(|(name, _)| !is_athenas(name))) + ";\n")
+    let is_athenas = |name: &str| {
+        table.is_iceberg() && ["metadata_location", "previous_metadata_location"].contains(&name)
+    };
+    Some(
+        sql + &properties("TBLPROPERTIES", entries(&table.parameters).filter(|(name, _)| !is_athenas(name)))
+            + ";\n",
+    )
 }
 
 /// `sql` with the remark that it needs to read back as `wanted`, if there is one.
@@ -171,7 +188,17 @@ pub(crate) fn database(database: Database) -> String {
 fn definition(table: Table) -> Table {
     let (create_time, update_time, last_access_time, last_analyzed_time) = Default::default();
     let (created_by, catalog_id, version_id, status) = Default::default();
-    Table { create_time, update_time, last_access_time, last_analyzed_time, created_by, catalog_id, version_id, status, ..table }
+    Table {
+        create_time,
+        update_time,
+        last_access_time,
+        last_analyzed_time,
+        created_by,
+        catalog_id,
+        version_id,
+        status,
+        ..table
+    }
 }
 
 /// Writes a table that was read from a catalog, and then its partitions.
@@ -190,13 +217,15 @@ impl TableScript {
             _ => None,
         });
         let has_statement = sql.is_some() && !table.is_view();
-        let alter = full_name(&table, "`").filter(|_| has_statement).map(|name| format!("ALTER TABLE {name} ADD"));
+        let alter =
+            full_name(&table, "`").filter(|_| has_statement).map(|name| format!("ALTER TABLE {name} ADD"));
         let text = sql.unwrap_or_else(|| remark::line(remark::TABLE, &table));
         (Self { table, alter }, text)
     }
 
     fn clause(&self, partition: &Partition) -> Option<String> {
-        let spec: Vec<_> = self.table.keys().iter().map(|key| key.name.clone()).zip(partition.values.clone()).collect();
+        let spec: Vec<_> =
+            self.table.keys().iter().map(|key| key.name.clone()).zip(partition.values.clone()).collect();
         let pairs = spec.iter().map(|(key, value)| Some(format!("{}={}", name(key)?, string(value))));
         let sql = format!("PARTITION ({}){}", joined(pairs, ", ")?, location(partition.location(), " "));
         let mut wanted = Partition::new(&partition.values);

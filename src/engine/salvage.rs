@@ -139,12 +139,13 @@ impl Engine {
         let (mut records, is_whole) = read_journal(&raw)?;
         let folded = chunks::Chunks { pages: &writer, cache: &engine.cache }
             .find(kv::Find::AtOrBefore(&[space::LOG + 1]))?;
+        let is_bare = folded.is_none() && records.is_empty();
         let last_folded = folded.and_then(|chunk| {
             Some(chunk.key(chunk.len() - 1))
                 .filter(|key| key[0] == space::LOG)
                 .and_then(|key| space::trailing_commit(key).ok())
         });
-        if !raw.has_magic() && !has_searched && records.is_empty() {
+        if !raw.has_magic() && !has_searched && is_bare {
             return Err(Error::new(ErrorKind::NotAStore, "there is nothing of a store in the file"));
         }
         // A search may have found a journal that has long since been folded into the chunks.

@@ -109,7 +109,12 @@ fn accepted(
     })
 }
 
-fn accept(tx: &mut Transaction, estate: Option<&Estate>, subject: &str, skipped: &Skipped) -> Result<Accepted> {
+fn accept(
+    tx: &mut Transaction,
+    estate: Option<&Estate>,
+    subject: &str,
+    skipped: &Skipped,
+) -> Result<Accepted> {
     let (database, sight, column) = resolve(tx, estate, subject)?;
     let mut findings = Vec::new();
     for (name, dataset) in &sight.datasets {

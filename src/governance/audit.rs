@@ -63,7 +63,8 @@ fn same_view(
 fn changed_tables(views: [&View; 2], names: &mut BTreeSet<Name>) -> Result<()> {
     let changed = Changed::between(views)?;
     for database in changed.database_names(views)? {
-        let present = |view: &View| view.table_count(&database).if_present().map(|count| count.map(|_| &*database));
+        let present =
+            |view: &View| view.table_count(&database).if_present().map(|count| count.map(|_| &*database));
         let sides = [present(views[0])?, present(views[1])?];
         let mut tables = changed.table_names(views, sides)?;
         if let [Some(old), Some(new)] = sides {
@@ -77,7 +78,8 @@ fn changed_tables(views: [&View; 2], names: &mut BTreeSet<Name>) -> Result<()> {
 impl Pass<'_> {
     fn examine(&mut self, (name, governed, dataset): Pair) -> Result<()> {
         let is_left_out = self.is_partial && dataset.is_none();
-        let mut findings = rules::examine(&name, governed.as_ref().filter(|_| !is_left_out), dataset.as_ref());
+        let mut findings =
+            rules::examine(&name, governed.as_ref().filter(|_| !is_left_out), dataset.as_ref());
         findings.iter_mut().for_each(|finding| self.waivers.apply(&name, finding));
         self.sighting.iter_mut().for_each(|sighting| sighting.add(&name, dataset.as_ref(), &findings));
         if findings.first().is_some_and(|finding| finding.code == Code::DatasetRemoved) {
@@ -90,14 +92,19 @@ impl Pass<'_> {
 
     fn everything(&mut self) -> Result<()> {
         let (estate, model) = (self.estate, self.model);
-        self.databases.clone().iter().try_for_each(|name| estate.pair_with(model, name, |pair| self.examine(pair)))
+        self.databases
+            .clone()
+            .iter()
+            .try_for_each(|name| estate.pair_with(model, name, |pair| self.examine(pair)))
     }
 
     /// The tables whose findings may differ from those of `old`, if that can be told.
     fn changed_since(&self, old: &Basis) -> Result<Option<BTreeSet<Name>>> {
         let (catalog, mut names) = (self.model.0.catalog(), BTreeSet::new());
         let Some(old_catalog) = same_view(catalog, old.catalog, View::fingerprint)? else { return Ok(None) };
-        let Some(old_model) = same_view(catalog, old.model, |view| Model(view).fingerprint())? else { return Ok(None) };
+        let Some(old_model) = same_view(catalog, old.model, |view| Model(view).fingerprint())? else {
+            return Ok(None);
+        };
         changed_tables([&old_catalog, &self.estate.view], &mut names)?;
         if old.model.1 != self.model.fingerprint()? {
             let models = [&old_model, self.model.0];
@@ -105,7 +112,9 @@ impl Pass<'_> {
                 names.insert(stored::name_in(&key)?);
             }
         }
-        for database in BTreeSet::from_iter(old.databases.iter().cloned()).symmetric_difference(&self.databases) {
+        for database in
+            BTreeSet::from_iter(old.databases.iter().cloned()).symmetric_difference(&self.databases)
+        {
             self.model.names_in(database).try_for_each(|name| name.map(|name| _ = names.insert(name)))?;
         }
         Ok(Some(names))
@@ -184,24 +193,43 @@ impl Audit {
         let governed = model.databases()?;
         if is_own && estate.only.is_none() {
             // A database that came from this catalog and is no longer in it has been dropped.
-            databases.extend(governed.iter().filter(|(_, is_from_catalog)| *is_from_catalog).map(|(name, _)| name.clone()));
+            databases.extend(
+                governed.iter().filter(|(_, is_from_catalog)| *is_from_catalog).map(|(name, _)| name.clone()),
+            );
         }
         let (sighting, waivers) = (estate.is_foreign_to(&view).then(Sighting::default), Waivers::of(model)?);
         let (buckets, bereft, is_partial) = (Buckets::new(), BTreeSet::new(), self.is_partial);
-        let mut pass = Pass { estate, model, databases, waivers, is_partial, buckets, sighting, examined: 0, datasets: 0, bereft };
+        let mut pass = Pass {
+            estate,
+            model,
+            databases,
+            waivers,
+            is_partial,
+            buckets,
+            sighting,
+            examined: 0,
+            datasets: 0,
+            bereft,
+        };
         let basis = self.basis(&pass)?;
         if self.is_full || !is_own || !pass.changes(basis.terms)? {
             pass.everything()?;
         }
         if pass.datasets == 0 && !governed.iter().any(|(name, _)| pass.databases.contains(name)) {
-            let name = estate.only.as_ref().map(|name| format!("the database {} of ", Quoted(name))).unwrap_or_default();
+            let name = estate
+                .only
+                .as_ref()
+                .map(|name| format!("the database {} of ", Quoted(name)))
+                .unwrap_or_default();
             return Err(Error::invalid(format!("there is no table to audit in {name}{}", estate.name())));
         }
 
         let (totals, notes) = (pass.buckets.seal()?, pass.notes(&governed));
         let mut run = AuditRun {
             number: 0,
-            time: Timestamp::from_seconds(Timestamp::from_micros((self.catalog.store().engine().clock())()).as_seconds()),
+            time: Timestamp::from_seconds(
+                Timestamp::from_micros((self.catalog.store().engine().clock())()).as_seconds(),
+            ),
             source: estate.name().to_owned(),
             fingerprint: estate.fingerprint(),
             model_fingerprint: basis.model.1,
@@ -212,7 +240,8 @@ impl Audit {
         };
         if self.records {
             self.catalog.write(|tx| {
-                run.number = Model(tx).runs().next().transpose()?.map_or(1, |last| last.number.saturating_add(1));
+                run.number =
+                    Model(tx).runs().next().transpose()?.map_or(1, |last| last.number.saturating_add(1));
                 tx.write_entries(RUNS, &[(stored::newest_first(run.number), Some(stored::encode(&run)))])?;
                 pass.sighting.take().unwrap_or_default().store(tx, estate, &pass.databases)?;
                 if is_own { baseline::store(tx, &basis, &pass.buckets) } else { Ok(()) }

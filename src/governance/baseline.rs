@@ -56,12 +56,18 @@ type Contents = BTreeMap<Name, Vec<Brief>>;
 fn packed(contents: Contents) -> Result<Vec<u8>> {
     let mut totals = Totals::default();
     for brief in contents.values().flatten() {
-        *(if brief.waiver.is_some() { &mut totals.waived } else { totals.by_code.entry(brief.code).or_default() }) += 1;
+        *(if brief.waiver.is_some() {
+            &mut totals.waived
+        } else {
+            totals.by_code.entry(brief.code).or_default()
+        }) += 1;
     }
     let mut row = stored::encode(&(Vec::from_iter(totals.by_code), totals.waived));
     if !contents.is_empty() {
         let plain = stored::encode(&Vec::from_iter(contents));
-        row.extend(zstd::bulk::compress(&plain, 1).map_err(|cause| Error::io("compress the findings", cause))?);
+        row.extend(
+            zstd::bulk::compress(&plain, 1).map_err(|cause| Error::io("compress the findings", cause))?,
+        );
     }
     Ok(row)
 }
@@ -166,6 +172,7 @@ pub(super) fn store(tx: &mut Transaction, basis: &Basis, buckets: &Buckets) -> R
         return Ok(());
     }
     let rows = [stored::encode(basis)].into_iter().chain(buckets.rows.iter().cloned());
-    let entries: Vec<Entry> = (0_u16..).zip(rows).map(|(number, row)| (number.to_be_bytes().into(), Some(row))).collect();
+    let entries: Vec<Entry> =
+        (0_u16..).zip(rows).map(|(number, row)| (number.to_be_bytes().into(), Some(row))).collect();
     tx.write_entries(BASELINE, &entries)
 }

@@ -72,13 +72,16 @@ fn stated(text: Option<&str>) -> Option<Text> {
 
 fn fields_of(table: &Table) -> Vec<Field> {
     let count = table.columns().len() + table.keys().len();
-    let (mut fields, mut names) = (Vec::with_capacity(count), HashSet::with_capacity_and_hasher(count, <_>::default()));
+    let (mut fields, mut names) =
+        (Vec::with_capacity(count), HashSet::with_capacity_and_hasher(count, <_>::default()));
     for (columns, is_key) in [(table.columns(), false), (table.keys(), true)] {
-        fields.extend(columns.iter().filter(|column| names.insert(folded(&column.name))).map(|column| Field {
-            name: column.name.clone(),
-            data_type: column.data_type.clone().unwrap_or_default(),
-            comment: column.comment.clone(),
-            is_key,
+        fields.extend(columns.iter().filter(|column| names.insert(folded(&column.name))).map(|column| {
+            Field {
+                name: column.name.clone(),
+                data_type: column.data_type.clone().unwrap_or_default(),
+                comment: column.comment.clone(),
+                is_key,
+            }
         }));
     }
     fields
@@ -102,7 +105,9 @@ fn enum_projections(table: &Table) -> Vec<(Text, Vec<Text>)> {
 fn disagreement(own: &[Column], tables: &[Column]) -> Option<String> {
     let type_of = |column: &Column| column.data_type.clone().unwrap_or_default();
     let differs = |(own, tables): (&Column, &Column)| match () {
-        () if !is_same_name(&own.name, &tables.name) => Some(format!("has {} in place of {}", own.name, tables.name)),
+        () if !is_same_name(&own.name, &tables.name) => {
+            Some(format!("has {} in place of {}", own.name, tables.name))
+        }
         () if HiveType::is_same(&type_of(own), &type_of(tables)) => None,
         () => Some(format!("has {} as {}, not {}", own.name, type_of(own), type_of(tables))),
     };

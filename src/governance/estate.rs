@@ -66,7 +66,9 @@ impl Estate {
 
     /// The model's own Types, as they are governed.
     pub fn of_model(view: View) -> Result<Self> {
-        Model(&view).fingerprint().map(|fingerprint| Self::new(view, Source::Model, "the model".into(), fingerprint))
+        Model(&view)
+            .fingerprint()
+            .map(|fingerprint| Self::new(view, Source::Model, "the model".into(), fingerprint))
     }
 
     /// The tables in whatever `read` gives to the import. They need not name a database.
@@ -137,7 +139,10 @@ impl Estate {
 
     /// Whether the files list all of a database's tables, as far as they tell.
     pub(super) fn is_whole_listing(&self, database: &str) -> bool {
-        self.view.coverage.as_ref().is_none_or(|coverage| coverage.all_tables_of.contains(self.stored_database(database)))
+        self.view
+            .coverage
+            .as_ref()
+            .is_none_or(|coverage| coverage.all_tables_of.contains(self.stored_database(database)))
     }
 
     fn stored_database<'d>(&self, database: &'d str) -> &'d str {
@@ -188,19 +193,32 @@ impl Estate {
         let tables = self.view.survey_tables(&stored).if_present()?.into_iter().flatten();
         let undefined = self.view.coverage.as_ref().map(|coverage| &coverage.undefined_tables);
         Ok(Box::new(tables.filter_map(move |found| match found {
-            Ok((table, _)) if undefined.is_some_and(|all| all.contains(&(stored.clone(), table.name.clone()))) => None,
-            found => Some(found.and_then(|(table, has_partitions)| dataset_in(&self.view, [&database, &stored], &table, has_partitions))),
+            Ok((table, _))
+                if undefined.is_some_and(|all| all.contains(&(stored.clone(), table.name.clone()))) =>
+            {
+                None
+            }
+            found => Some(found.and_then(|(table, has_partitions)| {
+                dataset_in(&self.view, [&database, &stored], &table, has_partitions)
+            })),
         })))
     }
 
     /// Shows `visit` the Types and datasets of a database side by side, in name order.
-    pub(super) fn pair_with(&self, model: Model<'_>, database: &Text, mut visit: impl FnMut(Pair) -> Result<()>) -> Result<()> {
+    pub(super) fn pair_with(
+        &self,
+        model: Model<'_>,
+        database: &Text,
+        mut visit: impl FnMut(Pair) -> Result<()>,
+    ) -> Result<()> {
         let (mut types, mut datasets) = (model.types_in(database), self.datasets(database)?);
         let (mut governed, mut dataset) = (types.next().transpose()?, datasets.next().transpose()?);
         loop {
-            let names = governed.iter().map(|found| &found.name).chain(dataset.iter().map(|found| &found.name));
+            let names =
+                governed.iter().map(|found| &found.name).chain(dataset.iter().map(|found| &found.name));
             let Some(name) = names.min().cloned() else { return Ok(()) };
-            let pair = (governed.take_if(|found| found.name == name), dataset.take_if(|found| found.name == name));
+            let pair =
+                (governed.take_if(|found| found.name == name), dataset.take_if(|found| found.name == name));
             if pair.0.is_some() {
                 governed = types.next().transpose()?;
             }
@@ -216,7 +234,12 @@ fn shown_database(stored: &Text) -> Text {
     if stored == NO_DATABASE { Text::default() } else { stored.clone() }
 }
 
-fn dataset_in(view: &View, [shown, stored]: [&Text; 2], table: &Table, has_partitions: bool) -> Result<Dataset> {
+fn dataset_in(
+    view: &View,
+    [shown, stored]: [&Text; 2],
+    table: &Table,
+    has_partitions: bool,
+) -> Result<Dataset> {
     let strays = if has_partitions { stray_partitions(view, stored, table)? } else { None };
     Ok(Dataset::of(shown.clone(), table, strays))
 }
@@ -229,12 +252,24 @@ pub(super) fn dataset_at(view: &View, (database, table): &Name) -> Result<Option
 
 fn as_dataset(governed: GovernedType) -> Dataset {
     let GovernedType { name, description, layout, elements, .. } = governed;
-    let fields = elements.into_iter().map(|element| super::dataset::Field { data_type: element.data_type, ..element.vendor });
-    Dataset { name, description, layout, fields: fields.collect(), projections: Vec::new(), stray_partitions: None }
+    let fields = elements
+        .into_iter()
+        .map(|element| super::dataset::Field { data_type: element.data_type, ..element.vendor });
+    Dataset {
+        name,
+        description,
+        layout,
+        fields: fields.collect(),
+        projections: Vec::new(),
+        stray_partitions: None,
+    }
 }
 
 impl fmt::Debug for Estate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Estate").field("name", &self.name).field("fingerprint", &self.fingerprint).finish_non_exhaustive()
+        f.debug_struct("Estate")
+            .field("name", &self.name)
+            .field("fingerprint", &self.fingerprint)
+            .finish_non_exhaustive()
     }
 }

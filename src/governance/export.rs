@@ -34,7 +34,8 @@ fn element(type_id: &str, identity: &str, element: &Element) -> Value {
 impl Serialize for GovernedType {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (id, identity, layout, vendor) = (self.id(), self.identity(), &self.layout, &self.vendor_layout);
-        let approximated = |element: &Element| Lossiness::of_type(&identity, element.label(), &element.data_type);
+        let approximated =
+            |element: &Element| Lossiness::of_type(&identity, element.label(), &element.data_type);
         let exported = json!({
             "id": id,
             "label": self.label(),

@@ -200,7 +200,9 @@ impl FromStr for Gate {
                 "warning" => codes.extend(codes_from(Severity::Warning)),
                 "info" => codes.extend(codes_from(Severity::Info)),
                 "never" => {}
-                _ => codes.push(word.parse().map_err(|error: Error| error.within("not error, warning, info or never"))?),
+                _ => codes.push(
+                    word.parse().map_err(|error: Error| error.within("not error, warning, info or never"))?,
+                ),
             }
         }
         Ok(Self(codes))

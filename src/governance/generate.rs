@@ -14,11 +14,15 @@ fn column(element: &Element, identity: &str, losses: &mut Vec<Lossiness>) -> Opt
         losses.push(Lossiness {
             kind: Loss::TypeApproximation,
             subject: format!("{identity}.{}", element.label()),
-            message: format!("Native type '{}' is not a Hive type, and was written as {stand_in}.", element.data_type),
+            message: format!(
+                "Native type '{}' is not a Hive type, and was written as {stand_in}.",
+                element.data_type
+            ),
         });
         stand_in.to_owned()
     });
-    let allowed = (!element.allowed.is_empty()).then(|| format!("Allowed values: {}", element.allowed.join(", ")));
+    let allowed =
+        (!element.allowed.is_empty()).then(|| format!("Allowed values: {}", element.allowed.join(", ")));
     let remarks: Vec<_> = element.vendor.comment.iter().map(ToString::to_string).chain(allowed).collect();
     let remark = Some(remarks.join(" ")).filter(|remark| !remark.is_empty());
     Some(format!("{} {written}{}", name(element.label())?, comment(remark.as_deref(), " ")))
@@ -29,7 +33,8 @@ fn create_table(governed: &GovernedType, losses: &mut Vec<Lossiness>) -> Result<
     let (identity, (database, table), keys) = (governed.identity(), &governed.name, &governed.layout.keys);
     let is_key = |element: &&Element| keys.iter().any(|key| is_same_name(key, element.label()));
     let columns: Vec<_> = governed.elements.iter().filter(|element| !is_key(element)).collect();
-    let mut keys: Vec<_> = keys.iter().filter_map(|key| Some(&governed.elements[governed.position(key)?])).collect();
+    let mut keys: Vec<_> =
+        keys.iter().filter_map(|key| Some(&governed.elements[governed.position(key)?])).collect();
     keys.dedup();
     if governed.is_view() {
         return Err("The view was skipped, as the model does not hold its query.");
@@ -37,7 +42,8 @@ fn create_table(governed: &GovernedType, losses: &mut Vec<Lossiness>) -> Result<
     if columns.is_empty() {
         return Err("The Type was skipped, as it has no Elements to be columns.");
     }
-    let mut listed = |elements: &[&Element]| block(elements.iter().map(|element| column(element, &identity, losses)));
+    let mut listed =
+        |elements: &[&Element]| block(elements.iter().map(|element| column(element, &identity, losses)));
     let mut statement = || {
         let qualifier = if database.is_empty() { String::new() } else { name(database)? + "." };
         Some(format!(
@@ -46,7 +52,10 @@ fn create_table(governed: &GovernedType, losses: &mut Vec<Lossiness>) -> Result<
             listed(&columns)?,
             comment(governed.description.as_deref(), "\n"),
             if keys.is_empty() { String::new() } else { format!("\nPARTITIONED BY {}", listed(&keys)?) },
-            string(&format!("s3://YOUR-BUCKET/{}{table}/", if database.is_empty() { String::new() } else { format!("{database}/") })),
+            string(&format!(
+                "s3://YOUR-BUCKET/{}{table}/",
+                if database.is_empty() { String::new() } else { format!("{database}/") }
+            )),
         ))
     };
     statement().ok_or("The Type was skipped, as one of its names has a character that SQL cannot quote.")
@@ -61,7 +70,11 @@ impl Model<'_> {
             match create_table(&governed, &mut losses) {
                 Ok(sql) => write!(out, "{}{sql}", std::mem::replace(&mut gap, "\n")).map_err(failed)?,
                 Err(why) => {
-                    losses.push(Lossiness { kind: Loss::StructuralDrop, subject: governed.identity(), message: why.into() });
+                    losses.push(Lossiness {
+                        kind: Loss::StructuralDrop,
+                        subject: governed.identity(),
+                        message: why.into(),
+                    });
                 }
             }
         }

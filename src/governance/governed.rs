@@ -75,7 +75,13 @@ impl GovernedType {
     /// A Type without Elements.
     pub(super) fn for_dataset(dataset: &Dataset) -> Self {
         let (name, layout) = (dataset.name.clone(), dataset.layout.clone());
-        Self { name, vendor_layout: layout.clone(), layout, description: dataset.description.clone(), elements: vec![] }
+        Self {
+            name,
+            vendor_layout: layout.clone(),
+            layout,
+            description: dataset.description.clone(),
+            elements: vec![],
+        }
     }
 
     /// Such as `lakeEvents`.
@@ -127,7 +133,8 @@ impl GovernedType {
         if self.elements.iter().map(Element::label).eq(fields.iter().map(|field| field.name.as_str())) {
             return (0..fields.len()).map(Some).collect();
         }
-        let by_name: HashMap<Cow<'_, str>, _> = self.elements.iter().map(|e| folded(e.label())).zip(0..).collect();
+        let by_name: HashMap<Cow<'_, str>, _> =
+            self.elements.iter().map(|e| folded(e.label())).zip(0..).collect();
         fields.iter().map(|field| by_name.get(&folded(&field.name)).copied()).collect()
     }
 
@@ -172,7 +179,8 @@ impl GovernedType {
             element.accept(field, dataset);
             Some(element)
         };
-        let elements = dataset.fields.iter().zip(self.positions(&dataset.fields)).filter_map(accepted).collect();
+        let elements =
+            dataset.fields.iter().zip(self.positions(&dataset.fields)).filter_map(accepted).collect();
         Self { elements, ..Self::for_dataset(dataset) }
     }
 

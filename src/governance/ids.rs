@@ -38,7 +38,9 @@ struct Nodes(GovernedType, HashMap<String, Option<usize>>);
 fn collision(id: &str, nodes: [(&GovernedType, Option<usize>); 2]) -> Error {
     let [first, second] = nodes.map(|(owner, element)| match element {
         None => format!("the table {}", Quoted(&identity(&owner.name))),
-        Some(at) => format!("the column {}", Quoted(&format!("{}.{}", owner.identity(), owner.elements[at].label()))),
+        Some(at) => {
+            format!("the column {}", Quoted(&format!("{}.{}", owner.identity(), owner.elements[at].label())))
+        }
     });
     Error::invalid(format!(
         "{first} and {second} collapse onto the same id, {}; rename one of them, or leave one out with --skip",
@@ -64,12 +66,14 @@ pub(super) fn check_within(governed: &GovernedType) -> Result<()> {
 
 /// Whether a Type could have a node called `id`. An Element's id never goes on in lower case.
 fn may_own(type_id: &str, id: &str) -> bool {
-    id.strip_prefix(type_id).is_some_and(|rest| type_id.is_empty() || !rest.starts_with(|c: char| c.is_ascii_lowercase()))
+    id.strip_prefix(type_id)
+        .is_some_and(|rest| type_id.is_empty() || !rest.starts_with(|c: char| c.is_ascii_lowercase()))
 }
 
 /// Two Types can share an id only if the id of one starts that of the other, so only those are read.
 pub(super) fn check_between(model: Model<'_>) -> Result<()> {
-    let listed = model.0.entries(TYPES, &[], |key, _| stored::name_in(key).map(|name| (of_type(&name), name)));
+    let listed =
+        model.0.entries(TYPES, &[], |key, _| stored::name_in(key).map(|name| (of_type(&name), name)));
     let mut types = listed.collect::<Result<Vec<_>>>()?;
     types.sort_unstable();
     let load = |name: &Name| -> Result<Nodes> {

@@ -50,7 +50,10 @@ impl Merge<'_> {
         state.views += u64::from(dataset.layout.is_view);
         state.fields += dataset.fields.len() as u64;
         state.partition_keys += dataset.fields.iter().filter(|field| field.is_key).count() as u64;
-        let approximated = dataset.fields.iter().filter_map(|field| Lossiness::of_type(&identity, &field.name, &field.data_type));
+        let approximated = dataset
+            .fields
+            .iter()
+            .filter_map(|field| Lossiness::of_type(&identity, &field.name, &field.data_type));
         self.report.lossiness.extend(approximated);
     }
 
@@ -70,9 +73,16 @@ impl Merge<'_> {
         Ok(Some(governed))
     }
 
-    fn note_drift(&mut self, name: &stored::Name, governed: Option<&GovernedType>, dataset: Option<&Dataset>, is_foreign: bool) {
+    fn note_drift(
+        &mut self,
+        name: &stored::Name,
+        governed: Option<&GovernedType>,
+        dataset: Option<&Dataset>,
+        is_foreign: bool,
+    ) {
         let findings = rules::examine(name, governed, dataset);
-        let has_drifted = findings.iter().any(|found| found.section == Section::Drift && found.code.is_acceptable());
+        let has_drifted =
+            findings.iter().any(|found| found.section == Section::Drift && found.code.is_acceptable());
         self.report.drifted += u64::from(has_drifted);
         if is_foreign {
             self.sighting.add(name, dataset, &findings);
@@ -80,7 +90,8 @@ impl Merge<'_> {
     }
 
     fn database(&mut self, tx: &mut Transaction, database: &Text) -> Result<Vec<crate::Fingerprint>> {
-        let (mut pages, mut entries, is_foreign) = (PageWriter::default(), Vec::<Entry>::new(), self.estate.is_foreign_to(tx));
+        let (mut pages, mut entries, is_foreign) =
+            (PageWriter::default(), Vec::<Entry>::new(), self.estate.is_foreign_to(tx));
         let mut absent = Model(tx).names_in(database).collect::<Result<std::collections::BTreeSet<_>>>()?;
         for dataset in self.estate.datasets(database)? {
             let dataset = dataset?;
@@ -88,7 +99,9 @@ impl Merge<'_> {
             let old = if absent.remove(&dataset.name) { Model(tx).get(&dataset.name)? } else { None };
             let governed = self.merged(old, &dataset)?;
             self.note_drift(&dataset.name, governed.as_ref(), Some(&dataset), is_foreign);
-            entries.extend(governed.map(|governed| (stored::key(&dataset.name), Some(stored::encode(&governed)))));
+            entries.extend(
+                governed.map(|governed| (stored::key(&dataset.name), Some(stored::encode(&governed)))),
+            );
             if entries.len() == TYPES_PER_WRITE {
                 tx.write_entries(TYPES, &std::mem::take(&mut entries))?;
             }
@@ -107,10 +120,23 @@ impl Merge<'_> {
 fn import(tx: &mut Transaction, estate: &Estate, skipped: &Skipped) -> Result<ModelReport> {
     let number = Model(tx).imports().next().transpose()?.map_or(1, |last| last.number.saturating_add(1));
     let (project, datasets, views, fields, partition_keys) = Default::default();
-    let (commit, time, source, fingerprint) = (tx.commit(), tx.now(), estate.name().to_owned(), estate.fingerprint());
-    let state = ModelImport { number, commit, time, source, project, fingerprint, datasets, views, fields, partition_keys };
+    let (commit, time, source, fingerprint) =
+        (tx.commit(), tx.now(), estate.name().to_owned(), estate.fingerprint());
+    let state = ModelImport {
+        number,
+        commit,
+        time,
+        source,
+        project,
+        fingerprint,
+        datasets,
+        views,
+        fields,
+        partition_keys,
+    };
     let report = ModelReport { state, types_added: 0, elements_added: 0, drifted: 0, lossiness: Vec::new() };
-    let (mut merge, databases) = (Merge { estate, skipped, report, sighting: Sighting::default() }, estate.databases()?);
+    let (mut merge, databases) =
+        (Merge { estate, skipped, report, sighting: Sighting::default() }, estate.databases()?);
 
     let pages = databases.iter().map(|database| Ok((database.clone(), merge.database(tx, database)?)));
     let pages = pages.collect::<Result<Pages>>()?;

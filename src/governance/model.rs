@@ -54,12 +54,14 @@ pub(super) fn readings(subject: &str) -> Vec<(Name, Option<Text>)> {
     if subject.chars().nth(MAX_SUBJECT_CHARS).is_some() {
         return Vec::new();
     }
-    let columns = splits(&subject).flat_map(|(table, column)| table_readings(table).map(move |name| (name, Some(column.into()))));
+    let columns = splits(&subject)
+        .flat_map(|(table, column)| table_readings(table).map(move |name| (name, Some(column.into()))));
     table_readings(&subject).map(|name| (name, None)).chain(columns).collect()
 }
 
 pub(super) fn not_governed(what: &str, subject: &str) -> Error {
-    let message = format!("the model has no {what} {}; `gluestore model show` lists what it has", Quoted(subject));
+    let message =
+        format!("the model has no {what} {}; `gluestore model show` lists what it has", Quoted(subject));
     Error::not_found(ObjectKind::Governed, message)
 }
 
@@ -86,7 +88,8 @@ impl<'v> Model<'v> {
 
     /// The Type that maps to an identity such as `lake.events`.
     pub fn governed_type(self, identity: &str) -> Result<GovernedType> {
-        let mut found = table_readings(&folded(identity)).map(|name| self.get(&name)).collect::<Vec<_>>().into_iter();
+        let mut found =
+            table_readings(&folded(identity)).map(|name| self.get(&name)).collect::<Vec<_>>().into_iter();
         found.find_map(Result::transpose).unwrap_or_else(|| Err(not_governed("table", identity)))
     }
 
@@ -110,7 +113,9 @@ impl<'v> Model<'v> {
 
     /// The governed databases, and whether each was imported from the catalog itself.
     pub(super) fn databases(self) -> Result<Vec<(Text, bool)>> {
-        self.0.entries(DATABASES, &[], |key, row| Ok((stored::first_in(key)?, stored::decode(row)?))).collect()
+        self.0
+            .entries(DATABASES, &[], |key, row| Ok((stored::first_in(key)?, stored::decode(row)?)))
+            .collect()
     }
 }
 
@@ -136,7 +141,8 @@ impl ModelEdit<'_> {
             let Some(position) = governed.position(&label) else { continue };
             let mut known = BTreeSet::new();
             let values = values.into_iter().map(Into::into);
-            governed.elements[position].allowed = values.filter(|value: &Text| known.insert(value.clone())).collect();
+            governed.elements[position].allowed =
+                values.filter(|value: &Text| known.insert(value.clone())).collect();
             let entry = (stored::key(&name), Some(stored::encode(&governed)));
             return self.tx.atomically(|tx| tx.write_entries(TYPES, &[entry]));
         }

@@ -65,11 +65,17 @@ impl Findings<'_> {
 
     fn layout(&mut self, governed: &Layout, estate: &Layout) {
         let (old_keys, new_keys) = (&governed.keys, &estate.keys);
-        if old_keys.len() != new_keys.len() || old_keys.iter().zip(new_keys).any(|(old, new)| !is_same_name(old, new)) {
+        if old_keys.len() != new_keys.len()
+            || old_keys.iter().zip(new_keys).any(|(old, new)| !is_same_name(old, new))
+        {
             self.add(Code::PartitionKeysChanged, sides(bracketed(old_keys), bracketed(new_keys)));
         }
         let new = estate.location.as_deref().unwrap_or_default();
-        if let Some(old) = governed.location.as_deref().filter(|old| *old != new && plain_location(old) != plain_location(new)) {
+        if let Some(old) = governed
+            .location
+            .as_deref()
+            .filter(|old| *old != new && plain_location(old) != plain_location(new))
+        {
             self.add(Code::LocationMoved, sides(old, or_none(new)));
         }
         let changes = format_changes(governed, estate);
@@ -97,7 +103,11 @@ impl Findings<'_> {
             (Code::EnumWidened, "added", lacking(values, &element.allowed)),
         ] {
             if !odd.is_empty() {
-                self.add_for(name, code, format!("{}, {word}: {}", sides(&governed, bracketed(values)), bracketed(&odd)));
+                self.add_for(
+                    name,
+                    code,
+                    format!("{}, {word}: {}", sides(&governed, bracketed(values)), bracketed(&odd)),
+                );
             }
         }
     }
@@ -138,11 +148,18 @@ impl Findings<'_> {
                 self.add_for(key, Code::PartitionKeyRepeated, String::new());
             }
         }
-        dataset.stray_partitions.iter().for_each(|detail| self.add(Code::PartitionColumnsDiffer, detail.to_string()));
+        dataset
+            .stray_partitions
+            .iter()
+            .for_each(|detail| self.add(Code::PartitionColumnsDiffer, detail.to_string()));
     }
 }
 
-pub(super) fn examine(name: &Name, governed: Option<&GovernedType>, dataset: Option<&Dataset>) -> Vec<Finding> {
+pub(super) fn examine(
+    name: &Name,
+    governed: Option<&GovernedType>,
+    dataset: Option<&Dataset>,
+) -> Vec<Finding> {
     let mut findings = Findings(name, Vec::new());
     match (governed, dataset) {
         (Some(governed), Some(dataset)) => findings.drift(governed, dataset),

@@ -40,13 +40,18 @@ impl ModelEdit<'_> {
             return Err(Error::invalid("a waiver needs a subject and a reason"));
         }
         let waiver = Waiver { code, subject: folded(subject).into(), reason: reason.into() };
-        self.tx.atomically(|tx| tx.write_entries(WAIVERS, &[(key(code, subject), Some(stored::encode(&waiver)))]))
+        self.tx.atomically(|tx| {
+            tx.write_entries(WAIVERS, &[(key(code, subject), Some(stored::encode(&waiver)))])
+        })
     }
 
     /// Removes a waiver.
     pub fn unwaive(&mut self, code: Code, subject: &str) -> Result<()> {
         if self.tx.entry(WAIVERS, &key(code, subject))?.is_none() {
-            let message = format!("{code} is not waived for {}; `gluestore model show` lists the waivers", Quoted(subject));
+            let message = format!(
+                "{code} is not waived for {}; `gluestore model show` lists the waivers",
+                Quoted(subject)
+            );
             return Err(Error::not_found(ObjectKind::Governed, message));
         }
         self.tx.atomically(|tx| tx.write_entries(WAIVERS, &[(key(code, subject), None)]))

@@ -170,7 +170,9 @@ fn dump_attachments(view: &View, only: Option<&str>, lists: &mut Lists<impl Writ
 fn dump_ddl(view: &View, only: Option<&str>, out: impl Write) -> Result<Counts> {
     const PARTITIONS_PER_STATEMENT: usize = 100;
     let (mut out, mut counts) = (io::BufWriter::with_capacity(256 << 10, out), Counts::default());
-    let mut put = |parts: &[&str]| parts.iter().try_for_each(|part| out.write_all(part.as_bytes())).map_err(write_failed);
+    let mut put = |parts: &[&str]| {
+        parts.iter().try_for_each(|part| out.write_all(part.as_bytes())).map_err(write_failed)
+    };
     each_database(view, only, |database| {
         let name = database.name.clone();
         put(&[if counts.databases == 0 { "" } else { "\n" }, &ddl::write::database(database)])?;
@@ -202,7 +204,9 @@ pub fn dump(view: &View, options: &DumpOptions, out: impl Write) -> Result<Count
     match options.format {
         DumpFormat::Snapshot => return super::snapshot::write(view, only, out),
         DumpFormat::Ddl if options.versions => {
-            return Err(Error::invalid("DDL has no table versions; leave them out, or choose another format"));
+            return Err(Error::invalid(
+                "DDL has no table versions; leave them out, or choose another format",
+            ));
         }
         DumpFormat::Ddl => return dump_ddl(view, only, out),
         DumpFormat::Json | DumpFormat::Ndjson => {}

@@ -53,7 +53,8 @@ impl Database {
 
     pub(crate) fn with_defaults(mut self) -> Self {
         self.create_table_default_permissions.get_or_insert_with(|| {
-            let everyone = DataLakePrincipal::default().data_lake_principal_identifier("IAM_ALLOWED_PRINCIPALS");
+            let everyone =
+                DataLakePrincipal::default().data_lake_principal_identifier("IAM_ALLOWED_PRINCIPALS");
             vec![PrincipalPermissions::default().principal(everyone).permissions(["ALL"])]
         });
         self

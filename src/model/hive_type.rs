@@ -201,8 +201,13 @@ mod tests {
     #[test]
     fn only_what_loses_no_value_is_a_widening() {
         let widens = |(from, to)| HiveType::parse(from).widens_to(&HiveType::parse(to));
-        let safe =
-            [("int", "bigint"), ("float", "double"), ("decimal(5,2)", "decimal(7,3)"), ("char(2)", "string"), ("array<struct<a:int>>", "array<struct<A:bigint,b:date>>")];
+        let safe = [
+            ("int", "bigint"),
+            ("float", "double"),
+            ("decimal(5,2)", "decimal(7,3)"),
+            ("char(2)", "string"),
+            ("array<struct<a:int>>", "array<struct<A:bigint,b:date>>"),
+        ];
         let unsafe_ = [
             ("bigint", "int"),
             ("int", "string"),

@@ -1,5 +1,6 @@
 //! Closed stores with flipped bytes, zeroed pages or a missing end.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
@@ -68,10 +69,23 @@ fn damage(whole: &[u8], random: &mut Rng) -> Vec<u8> {
     bytes
 }
 
+thread_local!(static PANICS: Cell<u32> = const { Cell::new(0) });
+
+/// A panic that is caught still prints, and ends a program that is built to abort.
+fn count_panics() {
+    let usual = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        PANICS.set(PANICS.get() + 1);
+        usual(panic);
+    }));
+}
+
 #[test]
 fn damage_gives_right_answers_or_says_so_and_salvage_lists_what_it_loses() {
     let (originals, folder, mut outcomes) = ([false, true].map(original), Folder::new(), BTreeMap::new());
-    for seed in amount("GLUESTORE_SEED", 0)..amount("GLUESTORE_DAMAGED", 150) {
+    count_panics();
+    // The last leaves salvage neither a header nor a journal.
+    for seed in (amount("GLUESTORE_SEED", 0)..amount("GLUESTORE_DAMAGED", 150)).chain([4702]) {
         let (whole, expected) = &originals[seed as usize % 2];
         let bytes = damage(whole, &mut Rng::with_seed(seed));
         let modes = [Store::options().read_only(true), Store::options(), Store::options().exclusive(true)];
@@ -108,6 +122,7 @@ fn damage_gives_right_answers_or_says_so_and_salvage_lists_what_it_loses() {
             }
         };
         *outcomes.entry(outcome).or_insert(0) += 1;
+        assert_eq!(PANICS.get(), 0, "seed {seed}");
     }
     println!("{outcomes:?}");
     assert!(outcomes["opens refused"] > outcomes["opens right"] / 2 && outcomes["salvages whole"] > 0);

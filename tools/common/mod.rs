@@ -113,6 +113,19 @@ pub fn open_to_change(path: &Path) -> Outcome<Store> {
     Ok(Store::options().create(false).retention_interval(None).open(path)?)
 }
 
+/// Changes a store. A new one is built aside, so that a refused change leaves no file behind.
+pub fn change_or_create<T>(path: &Path, change: impl Fn(Store) -> Outcome<T>) -> Outcome<T> {
+    if path.metadata().is_err() {
+        let draft = Store::in_memory()?.scratch_copy()?;
+        let value = change(draft.clone())?;
+        match draft.copy_to(path) {
+            Err(_) if path.exists() => {}
+            written => return Ok(written.map(|()| value)?),
+        }
+    }
+    change(Store::options().retention_interval(None).open(path)?)
+}
+
 pub fn view_at(catalog: &Catalog, at: Option<&Revision>) -> Outcome<View> {
     Ok(at.map_or_else(|| catalog.view(), |revision| catalog.view_at(revision.clone()))?)
 }

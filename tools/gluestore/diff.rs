@@ -6,11 +6,12 @@ use std::path::Path;
 use gluestore::history::{self, Change};
 use gluestore::interchange::{Import, ImportOptions};
 use gluestore::model::{Table, VersionId};
-use gluestore::{Catalog, ErrorKind, Revision, Store, View};
+use gluestore::{Catalog, Revision, View};
 
 use crate::Target;
 use crate::changes::Printer;
 use crate::common::{self, Failure, Outcome};
+use crate::inputs::{read_all, store_at};
 use crate::names::{find_table, with_table};
 
 #[derive(clap::Args)]
@@ -77,19 +78,12 @@ impl Sides<'_> {
         {
             return self.own().cloned().map(Some);
         }
-        match Store::options().read_only(true).open(path) {
-            Err(error) if matches!(error.kind(), ErrorKind::NotAStore | ErrorKind::StoreMissing) => Ok(None),
-            store => {
-                let catalog = self.target.address.catalog_in(&store?)?;
-                if catalog.view()?.databases().next().is_none() && !catalog.store().catalogs()?.is_empty() {
-                    common::note(&format!(
-                        "{} has databases only in another --account or --region",
-                        path.display()
-                    ));
-                }
-                Ok(Some(catalog))
-            }
+        let Some(store) = store_at(path)? else { return Ok(None) };
+        let catalog = self.target.address.catalog_in(&store)?;
+        if catalog.view()?.databases().next().is_none() && !store.catalogs()?.is_empty() {
+            common::note(&format!("{} has databases only in another --account or --region", path.display()));
         }
+        Ok(Some(catalog))
     }
 
     fn file(&self, path: &str) -> Outcome<View> {
@@ -103,12 +97,7 @@ impl Sides<'_> {
         };
         options = names.0.into_iter().fold(options, ImportOptions::database);
         let import = Import::new(names.1.into_iter().fold(options, ImportOptions::table))?;
-        let import = if path == "-" {
-            import.read("standard input", std::io::stdin().lock())
-        } else {
-            import.read_path(path)
-        };
-        Ok(import?.to_view()?)
+        Ok(read_all(import, &[path.into()])?.to_view()?)
     }
 
     fn open(&self, text: &str) -> Outcome<Side> {

@@ -1,17 +1,18 @@
 //! `import`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use gluestore::interchange::{self, Changes, ImportOptions, ImportReport};
 use gluestore::{Catalog, Committed, Store};
 
 use crate::common::text::printable;
 use crate::common::{self, DEFAULT_STORE, Outcome};
+use crate::inputs::{InputLimits, read_all};
 use crate::{Target, output};
 
 #[derive(clap::Args)]
 pub struct Import {
-    /// JSON from `aws glue` or an SDK, plain, gzip or zstd; a snapshot; a folder of such files; - for standard input
+    /// JSON from `aws glue` or an SDK, or DDL, plain, gzip or zstd; a snapshot; a folder of such files; - for standard input
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     /// The database of the objects that name none
@@ -32,12 +33,8 @@ pub struct Import {
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
-    /// The most JSON that one object may take [default: 64 MiB]
-    #[arg(long, value_name = "BYTES")]
-    max_object_bytes: Option<usize>,
-    /// How many times its size a compressed file may expand to [default: 10000]
-    #[arg(long, value_name = "TIMES")]
-    max_expansion: Option<u64>,
+    #[command(flatten)]
+    limits: InputLimits,
 }
 
 #[derive(serde::Serialize)]
@@ -53,35 +50,19 @@ struct Summary<'r> {
 
 impl Import {
     fn options(&self) -> ImportOptions {
-        fn with<T>(
-            options: ImportOptions,
-            value: Option<T>,
-            set: fn(ImportOptions, T) -> ImportOptions,
-        ) -> ImportOptions {
-            value.into_iter().fold(options, set)
-        }
-        let mut options = ImportOptions::new().prune(self.prune);
-        options = with(options, self.database.as_deref(), ImportOptions::database);
-        options = with(options, self.table.as_deref(), ImportOptions::table);
-        options = with(options, self.message.as_deref(), ImportOptions::message);
-        options = with(options, self.max_object_bytes, ImportOptions::max_object_bytes);
-        with(options, self.max_expansion, ImportOptions::max_expansion)
+        let mut options = self.limits.options().prune(self.prune);
+        options = self.database.iter().fold(options, ImportOptions::database);
+        options = self.table.iter().fold(options, ImportOptions::table);
+        self.message.iter().fold(options, ImportOptions::message)
     }
 
     fn read(&self) -> Outcome<interchange::Import> {
         let spinner = common::spinner("reading");
         let shown = spinner.downgrade();
-        let mut import = interchange::Import::new(self.options())?.on_progress(move |objects| {
+        let import = interchange::Import::new(self.options())?.on_progress(move |objects| {
             shown.upgrade().inspect(|spinner| spinner.set_message(format!("read {objects} objects")));
         });
-        for file in &self.files {
-            import = if file == Path::new("-") {
-                import.read("standard input", std::io::stdin().lock())?
-            } else {
-                import.read_path(file)?
-            };
-        }
-        Ok(import)
+        Ok(read_all(import, &self.files)?)
     }
 
     fn store(
@@ -100,15 +81,7 @@ impl Import {
                 if has_content { common::open_read_only(&target.store)? } else { Store::in_memory()? };
             return apply(original.scratch_copy()?);
         }
-        if existing.is_none() {
-            // A new store is built aside, so that a refused import leaves no file behind.
-            let (catalog, committed) = apply(Store::in_memory()?.scratch_copy()?)?;
-            match catalog.store().copy_to(&target.store) {
-                Err(_) if target.store.exists() => {}
-                written => return Ok(written.map(|()| (catalog, committed))?),
-            }
-        }
-        apply(Store::options().retention_interval(None).open(&target.store)?)
+        common::change_or_create(&target.store, apply)
     }
 
     pub fn run(&self, target: &Target) -> Outcome {

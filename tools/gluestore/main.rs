@@ -1,16 +1,21 @@
 //! `gluestore`: import a catalog, look at it and its history, and serve it.
 
+mod audit;
 mod backup;
 mod changes;
 #[path = "../common/mod.rs"]
 mod common;
 mod diff;
+mod findings;
 mod fingerprint;
 mod health;
 mod import;
+mod inputs;
 mod label;
 mod list;
 mod log;
+mod model;
+mod model_reading;
 mod names;
 mod output;
 mod partitions;
@@ -50,7 +55,7 @@ struct Target {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Add and update databases, tables and partitions from JSON, as one commit
+    /// Add and update databases, tables and partitions from JSON or DDL, as one commit
     Import(import::Import),
     /// List the databases, or the tables of one
     Ls(list::Ls),
@@ -76,6 +81,11 @@ enum Command {
     Rename(undo::Rename),
     /// Show or set how much history and how many table versions are kept
     Retention(retention::Retention),
+    /// Keep a governed model of what the tables are meant to be
+    #[command(subcommand)]
+    Model(model::Command),
+    /// Check files or the catalog against the model, and fail on drift
+    Audit(audit::Audit),
     /// Answer AWS Glue clients over HTTP
     Serve(serve::Serve),
     /// Count what the catalog holds, and show what takes the space
@@ -104,6 +114,8 @@ fn main() -> ExitCode {
         Command::Restore(command) => command.run(&target),
         Command::Rename(command) => command.run(&target),
         Command::Retention(command) => command.run(&target),
+        Command::Model(command) => command.run(&target),
+        Command::Audit(command) => command.run(&target),
         Command::Backup(command) => command.run(&target),
         Command::Salvage(command) => command.run(&target),
         Command::Serve(command) => command.run(&target),

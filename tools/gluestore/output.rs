@@ -68,8 +68,18 @@ pub fn json(value: &impl Serialize) -> Outcome {
 
 /// Streams `{"name": [...]}` with an item on each line.
 pub fn json_list(name: &str, items: impl IntoIterator<Item = gluestore::Result<impl Serialize>>) -> Outcome {
-    let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
-    write!(out, "{{\"{name}\": [")?;
+    json_with_list(&serde_json::json!({}), name, items)
+}
+
+/// [`json_list`] after the members of `head`, which is an object.
+pub fn json_with_list(
+    head: &impl Serialize,
+    name: &str,
+    items: impl IntoIterator<Item = gluestore::Result<impl Serialize>>,
+) -> Outcome {
+    let (mut out, head) =
+        (BufWriter::with_capacity(64 << 10, io::stdout().lock()), serde_json::to_string(head)?);
+    write!(out, "{}{}\"{name}\": [", &head[..head.len() - 1], if head == "{}" { "" } else { ",\n" })?;
     for (index, item) in items.into_iter().enumerate() {
         out.write_all(if index == 0 { b"\n" } else { b",\n" })?;
         serde_json::to_writer(&mut out, &item?)?;

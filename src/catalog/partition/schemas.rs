@@ -19,7 +19,11 @@ pub(crate) struct Schema {
 
 impl View {
     /// In the order of their first partitions. Equal lists may come more than once. No partition is decoded.
-    pub(crate) fn partition_schemas(&self, database: &str, table: &str) -> Result<impl Iterator<Item = Result<Schema>>> {
+    pub(crate) fn partition_schemas(
+        &self,
+        database: &str,
+        table: &str,
+    ) -> Result<impl Iterator<Item = Result<Schema>>> {
         let set = self.open_partitions(&self.reader()?, database, table)?;
         let (mut walk, mut shapes, mut fault) = (Walk::default(), HashMap::default(), Ok(()));
         let mut count = |key: &[u8], row: &[u8]| {

@@ -148,7 +148,8 @@ impl View {
     pub(crate) fn survey_tables(&self, database: &str) -> Result<Listing<'_, (Table, bool)>> {
         self.list_tables(database, "", move |reader, _, name, (head, _)| {
             let table = self.read_current(reader, &head)?.0.name(name);
-            let is_split = !table.keys().is_empty() && Tally::load(reader, keys::PARTITION_TALLY, head.set)?.count > 0;
+            let is_split =
+                !table.keys().is_empty() && Tally::load(reader, keys::PARTITION_TALLY, head.set)?.count > 0;
             Ok((table, is_split))
         })
     }

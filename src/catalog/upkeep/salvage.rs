@@ -9,7 +9,9 @@ use crate::catalog::content::{NO_COLUMNS, NO_FORMAT};
 use crate::catalog::fingerprint::{Fingerprint, Tally};
 use crate::catalog::partition::row::{Birth, RowDecoder};
 use crate::catalog::table::record::{TableHead, blobs_of_version};
-use crate::catalog::{Action, Catalog, CommitInfo, Listing, StatisticsOf, Transaction, View, database, keys, ledger};
+use crate::catalog::{
+    Action, Catalog, CommitInfo, Listing, StatisticsOf, Transaction, View, database, keys, ledger,
+};
 use crate::codec::Decoder;
 use crate::engine::{Engine, Reader, Wreck, write_new};
 use crate::error::{ErrorKind, Quoted, Result};
@@ -176,7 +178,10 @@ impl Rescue<'_> {
 fn losses_of_pages(wreck: &Wreck) -> Vec<String> {
     let spaces =
         wreck.gaps.iter().flat_map(|(after, before)| after.first().copied().unwrap_or(0)..=before[0]);
-    let kinds: BTreeSet<_> = spaces.filter(|space| keys::VERSIONED.contains(space) || *space == keys::LEDGER).map(kind_of).collect();
+    let kinds: BTreeSet<_> = spaces
+        .filter(|space| keys::VERSIONED.contains(space) || *space == keys::LEDGER)
+        .map(kind_of)
+        .collect();
     let losses = [
         (!kinds.is_empty(), format!("damaged pages may have held: {}", Vec::from_iter(kinds).join(", "))),
         (

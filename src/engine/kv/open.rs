@@ -183,11 +183,12 @@ impl Source {
         // Its creator may have been killed before doing so.
         self.disk.sync_name().map_err(cannot_create)?;
         self.patiently(|| {
+            // A file that needs no recovery is checked before the gate, and so holds up no writer.
+            let check = check && self.open_unrepaired(true)?.is_none();
             let gate = self.gate()?;
             gate.enter()?;
-            // A writable open changes the file, so its format is checked without one. If that goes
-            // wrong, damage is the likelier cause, and a checked look tells.
-            let due = self.probe(false).or_else(|error| if check { self.probe(true) } else { Err(error) })?;
+            // A writable open changes the file, so its format is read without one.
+            let due = self.probe(check)?;
             if !due.is_empty() {
                 Opened::writable(self.file(true)?, Arc::default(), &settings.builder(true))?
                     .migrated(settings)?;
@@ -264,8 +265,8 @@ impl Source {
         };
         match opened {
             Ok(database) => Ok(Some(Opened { handle: Handle::ReadOnly(database), is_spent })),
-            // A failed check of a crashed file may only mean that its last commit is to be rolled back.
-            Err(redb::Error::Corrupted(_)) if check && self.open_unrepaired(false)?.is_none() => Ok(None),
+            // The last commit of a crashed file may be one to roll back. Recovery tells that from damage.
+            Err(redb::Error::Corrupted(_)) if check => Ok(None),
             Err(redb::Error::RepairAborted) => Ok(None),
             Err(error) => Err(translate(error)),
         }

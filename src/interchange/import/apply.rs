@@ -26,8 +26,13 @@ struct Apply<'a> {
 pub(super) fn apply(import: &Import, tx: &mut Transaction) -> Result<ImportReport> {
     let view = import.staging.view()?;
     let staged = Staged { staging: &import.staging, view: &view, reader: view.reader()? };
-    let mut apply =
-        Apply { staged: &staged, created: &import.created, tx, report: ImportReport::default(), notes: import.notes.clone() };
+    let mut apply = Apply {
+        staged: &staged,
+        created: &import.created,
+        tx,
+        report: ImportReport::default(),
+        notes: import.notes.clone(),
+    };
     apply.databases()?;
     staged.each_table(|database, table| apply.table(database, table))?;
     staged.each_table_with_partitions(|database, table| apply.partitions(database, table))?;
@@ -59,7 +64,8 @@ impl Apply<'_> {
             let found = found?;
             note_overrides(&mut self.notes, "database", &found);
             let name = &found.object.name;
-            if self.created.is_only_if_absent(name, None) && self.tx.table_count(name).if_present()?.is_some() {
+            if self.created.is_only_if_absent(name, None) && self.tx.table_count(name).if_present()?.is_some()
+            {
                 self.report.databases.count(Outcome::Unchanged);
                 continue;
             }
@@ -172,13 +178,17 @@ impl Apply<'_> {
         let mut rest = staged.new_partitions(database, table)?.peekable();
         while let Some(first) = rest.peek() {
             let origin = first.as_ref().map_err(Error::clone)?.origin;
-            let definition = self.table_of_partitions(database, table).map_err(|error| error.within(origin))?;
+            let definition =
+                self.table_of_partitions(database, table).map_err(|error| error.within(origin))?;
             let (mut batch, mut seen) = (Vec::new(), HashSet::new());
             for found in rest.by_ref().take(NEW_PARTITIONS_PER_BATCH) {
                 let Found { object: new, origin, overrides } = found?;
                 let object = new.within(&definition).map_err(|error| error.within(origin))?;
                 let is_first = seen.insert(object.values.clone());
-                if new.if_absent && (!is_first || self.tx.partition(database, table, &object.values).if_present()?.is_some()) {
+                if new.if_absent
+                    && (!is_first
+                        || self.tx.partition(database, table, &object.values).if_present()?.is_some())
+                {
                     self.report.partitions.count(Outcome::Unchanged);
                 } else {
                     batch.push(Ok(Found { object, origin, overrides }));
@@ -259,7 +269,8 @@ impl Apply<'_> {
                 Some(table) => {
                     let names = (database.as_str(), table.as_str());
                     if self.staged.new_partitions(database, table)?.next().is_some() {
-                        self.notes.add(format!("not pruned: {}, to which DDL adds partitions", Quoted(&name)));
+                        self.notes
+                            .add(format!("not pruned: {}, to which DDL adds partitions", Quoted(&name)));
                         continue;
                     }
                     let pruned =

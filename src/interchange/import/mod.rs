@@ -194,7 +194,8 @@ impl Import {
         let text = source::decoded(input, limits.max_expansion).map_err(failed)?;
         let mut input = Input::new(name, text, limits.max_object_bytes);
         input.peek()?;
-        let is_sql = input.look_ahead(|text, is_all| (is_all || text.len() > 16).then(|| looks_like_sql(text)))?;
+        let is_sql =
+            input.look_ahead(|text, is_all| (is_all || text.len() > 16).then(|| looks_like_sql(text)))?;
         let mut options = self.options.clone();
         self.listings.start_input();
         let found = self.staging.stage(name, &self.progress, |stager| {
@@ -203,7 +204,9 @@ impl Import {
                 return walk.input(&mut input, options.database.unwrap_or("default".into()));
             }
             options.database = options.database.or(is_estate.then(|| NO_DATABASE.into()));
-            Walk::new(&options, stager, &mut self.listings, &mut self.notes).skip_nameless(is_estate).input(&mut input)
+            Walk::new(&options, stager, &mut self.listings, &mut self.notes)
+                .skip_nameless(is_estate)
+                .input(&mut input)
         })?;
         if !found {
             return Err(Error::invalid(format!(

@@ -33,7 +33,10 @@ fn undefined_tables(staged: &Staged<'_>) -> Result<BTreeMap<(Text, Text), Vec<Te
     })?;
     staged.each_table_with_new_partitions(|database, table| {
         if let Some(first) = staged.new_partitions(database, table)?.next().transpose()? {
-            tables.insert((database.into(), table.into()), first.object.spec.into_iter().map(|(key, _)| key).collect());
+            tables.insert(
+                (database.into(), table.into()),
+                first.object.spec.into_iter().map(|(key, _)| key).collect(),
+            );
         }
         Ok(())
     })?;

@@ -57,11 +57,16 @@ impl ScriptWalk<'_, '_> {
     pub(super) fn input(mut self, input: &mut Input<'_>, database: Text) -> Result<bool> {
         let (mut script, mut found) = (Script::new(database), false);
         while input.peek()?.is_some() {
-            let len = input.look_ahead(|text, is_all| statement_len(text).or(is_all.then_some(text.len())))?;
+            let len =
+                input.look_ahead(|text, is_all| statement_len(text).or(is_all.then_some(text.len())))?;
             let (len, start) = (len.ok_or_else(|| input.too_large())?, input.place());
             let text = match str::from_utf8(&input.rest()[..len]) {
                 Ok(text) => text,
-                Err(bad) => return Err(input.error(bad.valid_up_to(), "the text is not UTF-8; save the file as UTF-8")),
+                Err(bad) => {
+                    return Err(
+                        input.error(bad.valid_up_to(), "the text is not UTF-8; save the file as UTF-8")
+                    );
+                }
             };
             let mut places = Places(text, 0, start);
             let statements = script.read(text).map_err(|error| {
@@ -83,8 +88,14 @@ impl ScriptWalk<'_, '_> {
     }
 
     /// Returns what is not kept.
-    fn stage(&mut self, statement: Statement, place: Place, places: &mut Places<'_>) -> Result<Option<String>> {
-        let repeated = || Ok(Some("an earlier statement created this, and this one says IF NOT EXISTS".to_owned()));
+    fn stage(
+        &mut self,
+        statement: Statement,
+        place: Place,
+        places: &mut Places<'_>,
+    ) -> Result<Option<String>> {
+        let repeated =
+            || Ok(Some("an earlier statement created this, and this one says IF NOT EXISTS".to_owned()));
         match statement {
             Statement::NotKept(loss) => return Ok(Some(loss)),
             Statement::Database { mut database, if_absent } => {
@@ -102,12 +113,18 @@ impl ScriptWalk<'_, '_> {
                 }
                 self.stager.table(&database, *table, None, place)
             }
-            Statement::Partitions { database, table, partitions } => partitions.iter().try_for_each(|(offset, new)| {
-                self.stager.new_partition((&database, &table), new, places.at(*offset))
-            }),
+            Statement::Partitions { database, table, partitions } => {
+                partitions.iter().try_for_each(|(offset, new)| {
+                    self.stager.new_partition((&database, &table), new, places.at(*offset))
+                })
+            }
             Statement::WholePartition(mut partition) => {
                 let database = named("database", partition.database_name.take())?;
-                self.stager.partition((&database, &named("table", partition.table_name.take())?), *partition, place)
+                self.stager.partition(
+                    (&database, &named("table", partition.table_name.take())?),
+                    *partition,
+                    place,
+                )
             }
         }
         .map(|()| None)

@@ -157,7 +157,12 @@ impl Stager<'_> {
         self.put_json(table_key(database, &table.name, version), row, &table)
     }
 
-    pub(super) fn new_partition(&mut self, table: (&str, &str), new: &NewPartition, place: Place) -> Result<()> {
+    pub(super) fn new_partition(
+        &mut self,
+        table: (&str, &str),
+        new: &NewPartition,
+        place: Place,
+    ) -> Result<()> {
         let (mut key, row) = (key_of(NEW_PARTITIONS, &[table.0, table.1]), self.start_row(place, None));
         key.extend(self.staging.arrivals.to_be_bytes());
         self.put_json(key, row, new)
@@ -253,7 +258,10 @@ impl Staged<'_> {
         self.each_owner(PARTITIONS, visit)
     }
 
-    pub(super) fn each_table_with_new_partitions(&self, visit: impl FnMut(&str, &str) -> Result<()>) -> Result<()> {
+    pub(super) fn each_table_with_new_partitions(
+        &self,
+        visit: impl FnMut(&str, &str) -> Result<()>,
+    ) -> Result<()> {
         self.each_owner(NEW_PARTITIONS, visit)
     }
 

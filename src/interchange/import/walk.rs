@@ -95,12 +95,7 @@ impl<'a, 's> Walk<'a, 's> {
         Ok(self.found > 0)
     }
 
-    fn outermost(
-        &mut self,
-        json: &mut Input<'_>,
-        context: &Context,
-        siblings: &mut Siblings,
-    ) -> Result<()> {
+    fn outermost(&mut self, json: &mut Input<'_>, context: &Context, siblings: &mut Siblings) -> Result<()> {
         json.peek()?;
         let (place, before) = (json.place(), self.found);
         self.value(json, context, Expected::Outermost, siblings)?;
