@@ -1,7 +1,8 @@
-//! Exports and snapshots. What is accepted must verify, and survive a snapshot of its own.
+//! Exports, DDL and snapshots. What is accepted must verify, and survive a snapshot and DDL of its own.
 
 #![no_main]
 
+use gluestore::governance::{Audit, Estate, Model, Section};
 use gluestore::interchange::{DumpFormat, DumpOptions, Import, ImportOptions, Snapshot, dump};
 use gluestore_fuzz::empty;
 
@@ -30,4 +31,18 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     dump(&view, &DumpOptions::new().format(DumpFormat::Snapshot), &mut snapshot).unwrap();
     Snapshot::read(&snapshot[..]).unwrap().load(&copy).unwrap();
     assert_eq!(copy.view().unwrap().fingerprint().unwrap(), view.fingerprint().unwrap());
+
+    let (mut script, copy) = (Vec::new(), empty());
+    if dump(&view, &DumpOptions::new().format(DumpFormat::Ddl), &mut script).unwrap().databases > 0 {
+        Import::new(ImportOptions::new()).unwrap().read("script", &script[..]).unwrap().apply(&copy).unwrap();
+        let (copy, printed) = (copy.view().unwrap(), String::from_utf8(script).unwrap());
+        let mut again = Vec::new();
+        dump(&copy, &DumpOptions::new().format(DumpFormat::Ddl), &mut again).unwrap();
+        assert_eq!(String::from_utf8(again).unwrap(), printed);
+    }
+    let estate = Estate::of_catalog(&catalog).unwrap();
+    if catalog.write(|tx| Model::edit(tx).import(&estate)).is_ok() {
+        let findings = Audit::new(&catalog).run(&estate).unwrap().findings().unwrap();
+        assert!(findings.iter().all(|finding| finding.section == Section::Conformance));
+    }
 });

@@ -234,7 +234,7 @@ impl<'a> Scanner<'a> {
             }
         }
         self.at = self.text.len();
-        Ok(rest.strip_suffix(';').unwrap_or(rest).trim())
+        Ok(rest.trim_end().strip_suffix(';').unwrap_or(rest).trim())
     }
 }
 

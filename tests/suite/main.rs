@@ -1,15 +1,18 @@
 //! Tests through the public API and the programs. They are one binary, so that they link once.
 
+mod audits;
 mod backups;
 mod catalog;
 mod compaction;
 mod damage;
+mod ddl;
 mod diff;
 mod docs;
 mod dump;
 mod files;
 mod filters;
 mod fingerprints;
+mod governed;
 mod import_faults;
 mod import_forms;
 mod import_rules;
