@@ -286,6 +286,7 @@ impl Awkward {
 
 #[test]
 fn ddl_out_and_in_again_keeps_every_definition() {
+    let mut views = 0;
     for seed in 0..amount("GLUESTORE_SEEDS", 300) {
         let (mut make, catalog, copy) = (Awkward(Rng::with_seed(seed)), empty(), empty());
         let (name, kind) =
@@ -303,7 +304,9 @@ fn ddl_out_and_in_again_keeps_every_definition() {
             .iter()
             .any(|kind| script.contains(&format!("-- gluestore {kind}")));
         assert!(is_sql || kind == "VIRTUAL_VIEW", "seed {seed} fell back on JSON:\n{script}");
+        views += u32::from(is_sql && kind == "VIRTUAL_VIEW");
     }
+    assert!(views > 0);
 }
 
 #[test]

@@ -32,6 +32,11 @@ use clap::{Parser, Subcommand};
 
 use crate::common::{Address, DEFAULT_STORE, STORE_VARIABLE};
 
+/// With a server's many threads, glibc's allocator holds on to several times what is in use.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[global_allocator]
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+
 /// A versioned store for AWS Glue Data Catalog metadata, in one file.
 #[derive(Parser)]
 #[command(version, after_help = "To start: gluestore import FILE, then gluestore ls")]
