@@ -51,6 +51,7 @@ pub(super) struct Totals {
     pub(super) waived: u64,
 }
 
+type StoredTotals = (Vec<(Code, u64)>, u64);
 type Contents = BTreeMap<Name, Vec<Brief>>;
 
 fn packed(contents: Contents) -> Result<Vec<u8>> {
@@ -73,7 +74,7 @@ fn packed(contents: Contents) -> Result<Vec<u8>> {
 }
 
 /// A bucket's counts, and its compressed findings.
-fn split(row: &[u8]) -> Result<((Vec<(Code, u64)>, u64), &[u8])> {
+fn split(row: &[u8]) -> Result<(StoredTotals, &[u8])> {
     let mut input = Decoder(row);
     input.byte()?;
     Ok((Stored::take(&mut input)?, input.0))

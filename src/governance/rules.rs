@@ -39,7 +39,8 @@ fn format_changes(governed: &Layout, estate: &Layout) -> Vec<String> {
     if governed.is_view != estate.is_view {
         return vec![sides(governed.kind(), estate.kind())];
     }
-    let parts: [(&str, fn(&Layout) -> Option<&str>); 4] = [
+    type Part = fn(&Layout) -> Option<&str>;
+    let parts: [(&str, Part); 4] = [
         ("table format", |layout| layout.table_format.as_deref().or(Some("hive"))),
         ("serde", |layout| layout.serde.as_deref()),
         ("input format", |layout| layout.input_format.as_deref()),

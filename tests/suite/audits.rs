@@ -2,12 +2,13 @@
 
 use fastrand::Rng;
 use gluestore::governance::{Audit, AuditReport, Code, Estate, Model};
+use gluestore::interchange::ImportOptions;
 use gluestore::model::{Partition, StorageDescriptor};
 use gluestore::{Catalog, Keep, Retention};
 use serde_json::{Value, json};
 
 use crate::governed::{columns, estate, found, govern, tidy};
-use crate::support::{Folder, amount, empty, import, ticking};
+use crate::support::{Folder, amount, empty, import, import_with, ticking};
 
 fn base() -> Value {
     let mut table = tidy("t", &[("id", "int"), ("price", "decimal(10,0)")]);
@@ -197,7 +198,7 @@ fn disturb(catalog: &Catalog, random: &mut Rng) -> gluestore::Result<()> {
     let past = catalog.view_at(random.u64(catalog.store().history()?))?;
     let (present, files, choice) = (Estate::of_catalog(catalog)?, estate(&[&table]), random.u8(..20));
     match choice {
-        0..5 => return Ok(drop(import(catalog, &table))),
+        0..5 => return import_with(catalog, ImportOptions::new(), table.to_string()).map(drop),
         5 => return Audit::new(catalog).run(&Estate::of_view(past)?).map(drop),
         6 => return Audit::new(catalog).run(&present.database(database)).map(drop),
         7 => return Audit::new(catalog).run(&files).map(drop),

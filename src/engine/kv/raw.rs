@@ -41,6 +41,9 @@ pub(in crate::engine) enum Found<'a> {
     Hole { depth: usize },
 }
 
+/// Takes a key and its value.
+type Visit<'a> = dyn FnMut(&[u8], &[u8]) -> Result<()> + 'a;
+
 /// A page's number, and the checksum that its parent has for it.
 #[derive(Clone, Copy)]
 struct Pointer(u64, u128);
@@ -72,11 +75,7 @@ fn leaf_bounds(page: &[u8], tree: Tree) -> Option<Vec<usize>> {
     Some(bounds)
 }
 
-fn each_entry(
-    page: &[u8],
-    bounds: &[usize],
-    visit: &mut dyn FnMut(&[u8], &[u8]) -> Result<()>,
-) -> Result<()> {
+fn each_entry(page: &[u8], bounds: &[usize], visit: &mut Visit<'_>) -> Result<()> {
     let (count, part) =
         (bounds.len() / 2, |nth: usize| page.get(bounds[nth]..bounds[nth + 1]).unwrap_or_default());
     (0..count).try_for_each(|nth| visit(part(nth), part(count + nth)))
@@ -201,11 +200,7 @@ impl RawFile {
     }
 
     /// Visits the entries of every page that looks like a leaf of a table, those long since freed too.
-    pub(in crate::engine) fn search(
-        &self,
-        tree: Tree,
-        visit: &mut dyn FnMut(&[u8], &[u8]) -> Result<()>,
-    ) -> Result<()> {
+    pub(in crate::engine) fn search(&self, tree: Tree, visit: &mut Visit<'_>) -> Result<()> {
         for offset in (PAGE..self.len).step_by(PAGE as usize) {
             let Some(first) = self.read(offset, PAGE) else { continue };
             let Some(bounds) = leaf_bounds(&first, tree).filter(|bounds| bounds.is_sorted()) else {
