@@ -38,6 +38,8 @@ pub enum ErrorKind {
     Io,
     /// The disk failed during a commit, which may or may not be there. Look before retrying.
     OutcomeUnknown,
+    /// A live Glue catalog could not be reached, or refused. Check the endpoint, credentials and permissions.
+    Remote,
 }
 
 /// The kind of object that an error or a change is about.
@@ -62,6 +64,8 @@ pub enum ObjectKind {
     Commit,
     /// A Type or an Element of the governed model, one of its imports, or a waiver.
     Governed,
+    /// A CloudFormation stack.
+    Stack,
 }
 
 /// A failure: a [kind](Error::kind) for programs and a message for people.

@@ -27,6 +27,8 @@
 pub mod backup;
 mod catalog;
 mod clock;
+#[cfg(feature = "cloudformation")]
+pub mod cloudformation;
 mod codec;
 mod ddl;
 mod engine;
@@ -39,9 +41,14 @@ pub mod history;
 pub mod interchange;
 pub mod model;
 mod options;
+mod place;
+mod projection;
 #[cfg(feature = "server")]
 pub mod server;
+pub mod sql;
 mod store;
+#[cfg(feature = "sync")]
+pub mod sync;
 
 pub use crate::catalog::{
     Action, Catalog, CommitInfo, Committed, CompactReport, Counts, Event, Explanation, Fingerprint, Keep,

@@ -22,6 +22,8 @@ enum Format {
     Ndjson,
     /// Athena's CREATE and ALTER statements
     Ddl,
+    /// A DuckDB view over each table's files
+    Duckdb,
     /// Everything, table versions too, compressed and checksummed
     Snapshot,
 }
@@ -84,6 +86,7 @@ fn run(arguments: Arguments) -> Outcome {
         Format::Json => DumpFormat::Json,
         Format::Ndjson => DumpFormat::Ndjson,
         Format::Ddl => DumpFormat::Ddl,
+        Format::Duckdb => DumpFormat::DuckDb,
         Format::Snapshot => DumpFormat::Snapshot,
     });
     if let Some(database) = arguments.database {

@@ -90,7 +90,7 @@ impl Manifest {
 impl Backup {
     pub(super) fn damaged(&self, name: &str, what: &str) -> Error {
         let message = format!(
-            "the backup is damaged: {}/{name} {what}; try another generation, or start a new backup",
+            "the backup is damaged: {}/{name} {what}; restore another generation, and save again once a bad pack is deleted",
             self.place
         );
         Error::new(ErrorKind::Damaged, message)

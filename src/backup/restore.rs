@@ -9,16 +9,14 @@ use crate::clock::system_time;
 use crate::codec::Decoder;
 use crate::engine::{Engine, Maintenance, Part, write_new};
 use crate::error::{Error, ErrorKind, ObjectKind, Result};
-use crate::store::Store;
+use crate::store::{Store, scratch_file};
 
 impl Backup {
     /// Writes a new store whose latest commit is `revision`, or the last one saved, and verifies it.
     /// Returns that commit. The store has the history before it, as far as the backup did.
     pub fn restore(&self, new: impl AsRef<Path>, revision: Option<Revision>) -> Result<u64> {
         let generations = self.generations()?;
-        let newest = generations.last().ok_or_else(|| {
-            Error::new(ErrorKind::StoreMissing, format!("there is no backup at {}", self.place))
-        })?;
+        let newest = generations.last().ok_or_else(|| self.missing())?;
         let revision = match revision {
             Some(Revision::Age(age)) => Some(Revision::Time(system_time().before(age))),
             other => other,
@@ -42,6 +40,16 @@ impl Backup {
             store.sync()?;
             store.verify().map(|_| commit)
         })
+    }
+
+    fn missing(&self) -> Error {
+        Error::new(ErrorKind::StoreMissing, format!("there is no backup at {}", self.place))
+    }
+
+    /// Reads the newest generation into a temporary store, and verifies that.
+    pub fn verify(&self) -> Result<Generation> {
+        let newest = self.generations()?.pop().ok_or_else(|| self.missing())?;
+        self.assemble(&newest, &scratch_file(None)?)?.verify().map(|_| newest)
     }
 
     fn assemble(&self, generation: &Generation, file: &File) -> Result<Store> {

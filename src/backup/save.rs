@@ -1,6 +1,6 @@
 //! Adding a generation.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{Read, Seek, Write};
 
@@ -122,6 +122,17 @@ impl Backup {
         )))
     }
 
+    /// Drops the packs that are no longer there, so that their parts are sent again. Returns whether none was.
+    fn forget_lost(&self, packs: &mut Vec<Pack>) -> Result<bool> {
+        let before = packs.len();
+        for folder in ["packs", "indexes"] {
+            let names = self.objects.list(folder).map_err(|cause| self.failed("list", folder, cause))?;
+            let names: HashSet<_> = names.into_iter().collect();
+            packs.retain(|pack| names.contains(&pack.name));
+        }
+        Ok(packs.len() == before)
+    }
+
     /// The packs that are worth keeping, each with its parts' ids.
     fn reusable(&self, mut packs: Vec<Pack>) -> Result<Vec<(Pack, Vec<PartId>)>> {
         let has_too_many = packs.iter().filter(|pack| is_small(pack)).count() > SMALL_PACKS;
@@ -135,7 +146,9 @@ impl Backup {
     /// Saves the store's latest commit with its history, labels and retention rule. It holds up no writer.
     pub fn save(&self, store: &Store) -> Result<Saved> {
         let last = self.generations()?.pop();
-        let manifest = last.as_ref().map(|last| self.manifest(last)).transpose()?;
+        let mut manifest = last.as_ref().map(|last| self.manifest(last)).transpose()?;
+        let is_whole =
+            manifest.as_mut().map_or(Ok(true), |manifest| self.forget_lost(&mut manifest.packs))?;
         let (file, number) =
             (scratch_file(store.path())?, last.as_ref().map_or(1, |last| last.number.saturating_add(1)));
         let mut spool = Spool { file, pack: Vec::new(), ids: Vec::new(), finished: Vec::new() };
@@ -144,11 +157,12 @@ impl Backup {
         last.as_ref().map(|last| self.check_lineage(&reader, last)).transpose()?;
         let (mut packs, mut is_extension) = (Vec::new(), false);
         if let Some((generation, manifest)) = last.zip(manifest) {
-            if last_record(&reader)? == manifest.last_record {
+            if is_whole && last_record(&reader)? == manifest.last_record {
                 return Ok(Saved { generation, bytes_written: 0 });
             }
             packs = manifest.packs;
-            is_extension = packs.iter().filter(|pack| is_small(pack)).count() <= SMALL_PACKS
+            is_extension = is_whole
+                && packs.iter().filter(|pack| is_small(pack)).count() <= SMALL_PACKS
                 && spool_records_after(&reader, &manifest.last_record, &mut spool)?;
         }
         if !is_extension {

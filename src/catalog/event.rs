@@ -45,9 +45,11 @@ pub enum Action {
     TagsChanged,
     /// The catalog's governed model changed. The event names no database.
     ModelChanged,
+    /// The record of a CloudFormation stack changed. The event names no database.
+    StackChanged,
 }
 
-const ACTIONS: [Action; 15] = [
+const ACTIONS: [Action; 16] = [
     Action::Created,
     Action::Updated,
     Action::Deleted,
@@ -63,6 +65,7 @@ const ACTIONS: [Action; 15] = [
     Action::FunctionsChanged,
     Action::TagsChanged,
     Action::ModelChanged,
+    Action::StackChanged,
 ];
 
 /// One thing that a commit did. The names are those that the object had then.

@@ -58,7 +58,7 @@ pub(super) fn verify(reader: &Reader<'_>) -> Result<()> {
     if stored == recount(reader)? {
         Ok(())
     } else {
-        Err(Error::damaged("a governed model does not match its fingerprint"))
+        Err(Error::damaged("a governed model or a stack does not match its fingerprint"))
     }
 }
 

@@ -8,14 +8,21 @@ use crate::model::{Column, Text};
 const ANGLED: [char; 2] = ['<', '>'];
 const CONSTRAINTS: [&str; 7] = ["NOT", "DEFAULT", "PRIMARY", "UNIQUE", "CHECK", "CONSTRAINT", "REFERENCES"];
 
-/// Whether Hive has a type of this name that takes so many numbers.
-pub(super) fn is_primitive(name: &str, sizes: usize) -> bool {
+pub(super) fn has_valid_sizes(data_type: &HiveType) -> bool {
+    match *data_type {
+        HiveType::Decimal { precision, scale } => (1..=38).contains(&precision) && scale <= precision,
+        HiveType::Char(len) => (1..=255).contains(&len),
+        HiveType::Varchar(len) => (1..=65_535).contains(&len),
+        _ => true,
+    }
+}
+
+fn sizes_of(name: &str) -> &'static str {
     match name {
-        "tinyint" | "smallint" | "int" | "bigint" | "boolean" | "float" | "double" | "string" | "binary"
-        | "date" | "timestamp" | "void" => sizes == 0,
-        "char" | "varchar" => sizes == 1,
-        "decimal" => sizes == 2,
-        _ => false,
+        "decimal" | "numeric" => "takes a precision from 1 to 38, and a scale that is no greater",
+        "char" => "needs a length from 1 to 255",
+        "varchar" => "needs a length from 1 to 65535",
+        _ => "takes no size",
     }
 }
 
@@ -37,7 +44,7 @@ impl Scanner<'_> {
         Ok((name.into(), data_type))
     }
 
-    fn data_type(&mut self, depth: usize) -> Result<HiveType> {
+    pub(super) fn data_type(&mut self, depth: usize) -> Result<HiveType> {
         if depth == MAX_DEPTH {
             return Err(self.fault(format!("the type nests deeper than {MAX_DEPTH} levels")));
         }
@@ -55,9 +62,13 @@ impl Scanner<'_> {
             _ => {
                 let sizes =
                     if self.rest().starts_with('(') { self.list(ROUND, Self::number)? } else { vec![] };
-                Some(HiveType::simple(name, sizes)).filter(
-                    |found| matches!(found, HiveType::Simple(name, sizes) if is_primitive(name, sizes.len())),
-                )
+                let known = [&[][..], &[1]].iter().find_map(|sizes| HiveType::simple(&name, sizes));
+                match HiveType::simple(&name, &sizes).filter(has_valid_sizes) {
+                    None if known.is_some() => {
+                        return Err(start.fault(format!("invalid DDL: {name} {}", sizes_of(&name))));
+                    }
+                    found => found,
+                }
             }
         };
         parsed.ok_or_else(|| {
@@ -65,7 +76,7 @@ impl Scanner<'_> {
         })
     }
 
-    fn refuse_constraint(&self, is_next: bool) -> Result<()> {
+    pub(super) fn refuse_constraint(&self, is_next: bool) -> Result<()> {
         if is_next {
             Err(self.fault("a Glue table cannot hold constraints or defaults; remove this"))
         } else {

@@ -3,10 +3,8 @@
 //! A statement on its own is read as Athena reads it, which folds names and fills in defaults. One that
 //! follows a [remark] is read to the letter, and the remark adds what SQL has no clause for.
 
-// Only an import reads whole scripts.
-#![cfg_attr(not(feature = "import"), allow(dead_code, unused_imports))]
-
 mod columns;
+mod command;
 mod partition;
 mod remark;
 mod scanner;
@@ -16,6 +14,9 @@ mod table;
 mod view;
 pub(crate) mod write;
 
+pub(crate) use self::command::{Command, Spec};
 pub(crate) use self::partition::NewPartition;
 pub(crate) use self::split::statement_len;
-pub(crate) use self::statement::{Script, Statement, looks_like_sql};
+#[cfg(feature = "import")]
+pub(crate) use self::statement::looks_like_sql;
+pub(crate) use self::statement::{Script, Statement};

@@ -4,6 +4,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::command::Command;
 use super::partition::NewPartition;
 use super::scanner::Scanner;
 use super::table::{Clauses, without_last_slash};
@@ -28,6 +29,7 @@ pub(crate) enum Statement {
     Table {
         table: Box<Table>,
         if_absent: bool,
+        or_replace: bool,
     },
     /// Each with its offset.
     Partitions {
@@ -36,11 +38,16 @@ pub(crate) enum Statement {
         partitions: Vec<(usize, NewPartition)>,
     },
     WholePartition(Box<Partition>),
+    /// A database and a table that a script drops, though it is only read.
+    Dropped(Text, Text),
+    /// Only a script that [is run](Script::to_run) has these.
+    Command(Command),
     /// What the statement before, or one that was passed over, said in vain.
     NotKept(String),
 }
 
 /// Whether a file that starts like this is meant as SQL.
+#[cfg(feature = "import")]
 pub(crate) fn looks_like_sql(start: &[u8]) -> bool {
     let word = &start[..start.iter().take_while(|byte| byte.is_ascii_alphabetic()).count()];
     matches!(start, [b'-', b'-', ..] | [b'/', b'*', ..] | [b';', ..])
@@ -52,7 +59,8 @@ pub(crate) fn looks_like_sql(start: &[u8]) -> bool {
 
 /// Reads statements in order, and remembers `USE`.
 pub(crate) struct Script {
-    database: Text,
+    pub(super) database: Text,
+    is_run: bool,
 }
 
 /// `render` must give the same with the additions as without, or an edit of the SQL would be lost.
@@ -66,7 +74,7 @@ fn completed<T: Serialize + DeserializeOwned>(
     if render(&whole) == render(&read) { Ok(whole.into()) } else { Err(remark::contradiction().at(*at)) }
 }
 
-fn name(sql: &mut Scanner<'_>, what: &str) -> Result<Text> {
+pub(super) fn name(sql: &mut Scanner<'_>, what: &str) -> Result<Text> {
     let start = sql.ahead();
     stored_name(what, &sql.name(what)?).map_err(|error| error.at(start))
 }
@@ -90,7 +98,12 @@ fn database(sql: &mut Scanner<'_>, is_literal: bool) -> Result<Database> {
 impl Script {
     /// `database` is that of the tables that name none, until a `USE`.
     pub(crate) fn new(database: Text) -> Self {
-        Self { database }
+        Self { database, is_run: false }
+    }
+
+    /// A script whose statements are carried out, and not merely read for what they define.
+    pub(crate) fn to_run(database: Text) -> Self {
+        Self { database, is_run: true }
     }
 
     /// Reads a piece that [`statement_len`](super::statement_len) gave. Each statement comes with its offset.
@@ -105,9 +118,11 @@ impl Script {
                     }
                     remark::DATABASE => remark::object(json)
                         .map(|database| Statement::Database { database, if_absent: false }),
-                    remark::TABLE => {
-                        remark::object(json).map(|table| Statement::Table { table, if_absent: false })
-                    }
+                    remark::TABLE => remark::object(json).map(|table| Statement::Table {
+                        table,
+                        if_absent: false,
+                        or_replace: false,
+                    }),
                     _ => remark::object(json).map(Statement::WholePartition),
                 };
                 statements.push((at, whole.map_err(|error| error.at(at))?));
@@ -120,13 +135,15 @@ impl Script {
             statements.extend(read.into_iter().map(|statement| (start, statement)));
             // Outputs of SHOW CREATE TABLE are often pasted together with nothing between them.
             let is_end = sql.rest().is_empty() || sql.rest().starts_with(';');
-            if !is_end && !["CREATE", "ALTER", "USE", "MSCK", "DROP"].iter().any(|word| { sql }.take(word)) {
+            if !is_end
+                && !["CREATE", "ALTER", "USE", "MSCK", "DROP", "SHOW"].iter().any(|word| { sql }.take(word))
+            {
                 return Err(sql.expected("another clause or `;`"));
             }
         }
     }
 
-    fn table_name(&self, sql: &mut Scanner<'_>) -> Result<Table> {
+    pub(super) fn table_name(&self, sql: &mut Scanner<'_>) -> Result<Table> {
         let (start, mut parts) = (sql.ahead(), vec![name(sql, "table")?]);
         while parts.len() < 3 && sql.take_sign('.') {
             parts.push(name(sql, "table")?);
@@ -152,6 +169,9 @@ impl Script {
         if sql.take("CREATE") {
             return self.create(sql, additions);
         }
+        if let Some(command) = self.is_run.then(|| self.command(sql)).transpose()?.flatten() {
+            return Ok(vec![Statement::Command(command)]);
+        }
         if sql.take("ALTER") {
             return Ok(vec![self.add_partitions(sql)?]);
         }
@@ -159,12 +179,23 @@ impl Script {
             self.database = name(sql, "database")?;
             return Ok(Vec::new());
         }
+        if self.is_run {
+            return Err(sql.expected("CREATE, ALTER, DROP, SHOW or USE"));
+        }
+        let mut ahead = *sql;
+        let is_drop = ahead.take("DROP TABLE IF EXISTS") || ahead.take("DROP TABLE");
+        let dropped = self.table_name(&mut ahead).ok().filter(|_| is_drop);
+        let dropped =
+            dropped.map(|table| Statement::Dropped(table.database_name.unwrap_or_default(), table.name));
         let idle = IDLE
             .iter()
             .find(|word| sql.take(word))
             .ok_or_else(|| sql.expected("CREATE, ALTER TABLE or USE"))?;
         sql.remainder()?;
-        Ok(vec![Statement::NotKept(format!("this {idle} statement is not run"))])
+        Ok(dropped
+            .into_iter()
+            .chain([Statement::NotKept(format!("this {idle} statement is not run"))])
+            .collect())
     }
 
     fn create(&self, sql: &mut Scanner<'_>, additions: Option<&(usize, Value)>) -> Result<Vec<Statement>> {
@@ -181,7 +212,7 @@ impl Script {
             ("OR REPLACE VIEW", "VIRTUAL_VIEW"),
         ];
         let kind = kinds.into_iter().find(|(words, _)| sql.take(words));
-        let (_, kind) = kind.ok_or_else(|| sql.expected("DATABASE, EXTERNAL TABLE, TABLE or VIEW"))?;
+        let (words, kind) = kind.ok_or_else(|| sql.expected("DATABASE, EXTERNAL TABLE, TABLE or VIEW"))?;
         let if_absent = sql.take("IF NOT EXISTS");
         let named = self.table_name(sql)?.table_type(kind);
         let read = if named.is_view() {
@@ -196,13 +227,17 @@ impl Script {
                 read.is_iceberg().then_some("Iceberg's metadata file, and with it the table's partitioning")
             }
         };
-        let table = Statement::Table { table: completed(read, additions, write::create_table)?, if_absent };
+        let table = Statement::Table {
+            table: completed(read, additions, write::create_table)?,
+            if_absent,
+            or_replace: words.starts_with("OR"),
+        };
         Ok([table].into_iter().chain(loss.map(|loss| Statement::NotKept(loss.to_owned()))).collect())
     }
 
     fn add_partitions(&self, sql: &mut Scanner<'_>) -> Result<Statement> {
         let unread = |at| {
-            Error::invalid("of ALTER, only ALTER TABLE ... ADD PARTITION is read; make the change in the CREATE statement")
+            Error::invalid("of ALTER, only ALTER TABLE ... ADD PARTITION is read; change the CREATE statement, or run this with `gluestore sql`")
                 .at(at)
         };
         if !sql.take("TABLE") {

@@ -3,7 +3,7 @@
 //! Each statement is read back before it is given out. What that loses goes in a remark, and an object
 //! that no statement can stand for is a remark alone. So a script always reads back as its objects.
 
-use super::columns::{is_field_name, is_primitive};
+use super::columns::{has_valid_sizes, is_field_name};
 use super::{NewPartition, Script, Statement, remark, view};
 use crate::model::hive_type::HiveType;
 use crate::model::name::is_invisible;
@@ -40,7 +40,6 @@ fn joined(items: impl IntoIterator<Item = Option<String>>, separator: &str) -> O
 
 fn type_text(data_type: &HiveType) -> Option<String> {
     match data_type {
-        HiveType::Simple(name, sizes) if is_primitive(name, sizes.len()) => Some(data_type.to_string()),
         HiveType::Array(element) => Some(format!("array<{}>", type_text(element)?)),
         HiveType::Map(pair) => Some(format!("map<{}>", joined(pair.iter().map(type_text), ",")?)),
         HiveType::Union(members) if !members.is_empty() => {
@@ -54,7 +53,8 @@ fn type_text(data_type: &HiveType) -> Option<String> {
             };
             Some(format!("struct<{}>", joined(fields.iter().map(field), ",")?))
         }
-        _ => None,
+        HiveType::Struct(_) | HiveType::Union(_) | HiveType::Unknown(_) => None,
+        simple => has_valid_sizes(simple).then(|| simple.to_string()),
     }
 }
 

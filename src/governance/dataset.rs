@@ -7,8 +7,9 @@ use crate::catalog::View;
 use crate::catalog::partition::listed;
 use crate::error::Result;
 use crate::model::hive_type::HiveType;
-use crate::model::name::folded;
+use crate::model::name::{folded, is_same_name};
 use crate::model::{Column, Table, Text};
+use crate::projection::{Projection, enum_values};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Dataset {
@@ -21,8 +22,10 @@ pub(super) struct Dataset {
     pub(super) projections: Vec<(Text, Vec<Text>)>,
     /// Which partitions have other columns than the table, in words.
     pub(super) stray_partitions: Option<Text>,
+    /// What is wrong with its partition projection.
+    pub(super) projection_fault: Option<Text>,
 }
-stored!(Dataset: name, description, layout, fields, projections, stray_partitions);
+stored!(Dataset: name, description, layout, fields, projections, stray_partitions, projection_fault);
 
 /// Where and how a dataset's rows are kept.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,9 +37,11 @@ pub(super) struct Layout {
     pub(super) serde: Option<Text>,
     pub(super) input_format: Option<Text>,
     pub(super) classification: Option<Text>,
+    /// Set if its rows are delimited text, whose columns go by position.
+    pub(super) delimiter: Option<Text>,
     pub(super) keys: Vec<Text>,
 }
-stored!(Layout: is_view, location, table_format, serde, input_format, classification, keys);
+stored!(Layout: is_view, location, table_format, serde, input_format, classification, delimiter, keys);
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Field {
@@ -53,10 +58,6 @@ pub(super) fn identity((database, table): &Name) -> String {
     if database.is_empty() { table.to_string() } else { format!("{database}.{table}") }
 }
 
-pub(super) fn is_same_name(a: &str, b: &str) -> bool {
-    a == b || folded(a) == folded(b)
-}
-
 /// A location without what is only spelling: a last slash, and Hadoop's names for S3.
 pub(super) fn plain_location(location: &str) -> String {
     let location = location.trim_end_matches('/');
@@ -70,19 +71,29 @@ fn stated(text: Option<&str>) -> Option<Text> {
     text.filter(|text| !text.trim().is_empty()).map(Text::from)
 }
 
+/// Iceberg leaves a dropped or renamed column in Glue, with this mark.
+fn is_current(column: &Column) -> bool {
+    column
+        .parameters
+        .as_ref()
+        .is_none_or(|parameters| parameters.get("iceberg.field.current") != Some("false"))
+}
+
 fn fields_of(table: &Table) -> Vec<Field> {
     let count = table.columns().len() + table.keys().len();
     let (mut fields, mut names) =
         (Vec::with_capacity(count), HashSet::with_capacity_and_hasher(count, <_>::default()));
     for (columns, is_key) in [(table.columns(), false), (table.keys(), true)] {
-        fields.extend(columns.iter().filter(|column| names.insert(folded(&column.name))).map(|column| {
-            Field {
-                name: column.name.clone(),
-                data_type: column.data_type.clone().unwrap_or_default(),
-                comment: column.comment.clone(),
-                is_key,
-            }
-        }));
+        fields.extend(
+            columns.iter().filter(|column| is_current(column) && names.insert(folded(&column.name))).map(
+                |column| Field {
+                    name: column.name.clone(),
+                    data_type: column.data_type.clone().unwrap_or_default(),
+                    comment: column.comment.clone(),
+                    is_key,
+                },
+            ),
+        );
     }
     fields
 }
@@ -95,7 +106,7 @@ fn enum_projections(table: &Table) -> Vec<(Text, Vec<Text>)> {
     let projection = |(name, kind): (&Text, &Text)| {
         let column = name.strip_prefix("projection.")?.strip_suffix(".type")?;
         let values = table.parameter(&format!("projection.{column}.values"))?;
-        let values = values.split(',').map(str::trim).filter(|value| !value.is_empty()).map(Text::from);
+        let values = enum_values(values);
         kind.trim().eq_ignore_ascii_case("enum").then(|| (folded(column).as_ref().into(), values.collect()))
     };
     entries.filter_map(projection).collect()
@@ -144,6 +155,7 @@ impl Dataset {
             serde: stated(serde),
             input_format: stated(format.and_then(|format| format.input_format.as_deref())),
             classification: stated(table.parameter("classification")),
+            delimiter: table.field_delimiter().map(|delimiter| format!("{delimiter:?}").into()),
             keys: table.keys().iter().map(|key| key.name.clone()).collect(),
         };
         Self {
@@ -153,6 +165,7 @@ impl Dataset {
             fields: fields_of(table),
             projections: enum_projections(table),
             stray_partitions,
+            projection_fault: Projection::of(table).err().map(|fault| fault.to_string().into()),
         }
     }
 

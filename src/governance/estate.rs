@@ -95,9 +95,14 @@ impl Estate {
             [first, _, _, _, ..] => format!("{first} and {} more files", files.names.len() - 1),
             names => names.join(", "),
         };
-        let estate = Self::new(import.to_view()?, Source::Files, name, Fingerprint(files.hash));
+        let (view, mut notes) = import.to_view_with_notes()?;
+        // An estate has no account and no versions.
+        notes.retain(|note| {
+            !note.contains("not kept: the CatalogId") && !note.contains("not kept: the VersionId")
+        });
+        let estate = Self::new(view, Source::Files, name, Fingerprint(files.hash));
         let first_database = files.first_database.map(|name| shown_database(&name));
-        Ok(Self { first_database, notes: files.notes, ..estate })
+        Ok(Self { first_database, notes, ..estate })
     }
 
     /// Narrows it to one database, which is audited even if the estate has nothing in it.
@@ -262,6 +267,7 @@ fn as_dataset(governed: GovernedType) -> Dataset {
         fields: fields.collect(),
         projections: Vec::new(),
         stray_partitions: None,
+        projection_fault: None,
     }
 }
 

@@ -48,6 +48,7 @@ impl Serialize for GovernedType {
                 "serde": layout.serde,
                 "inputFormat": layout.input_format,
                 "classification": layout.classification,
+                "delimiter": layout.delimiter,
             },
             "mixinType": MIXIN_TYPE,
             "metadata": {

@@ -69,6 +69,7 @@ codes! {
     PartitionKeysChanged = "partition-keys-changed", Drift, Error, "The partition keys, or their order, changed.";
     LocationMoved = "location-moved", Drift, Warning, "The table's location changed.";
     FormatChanged = "format-changed", Drift, Warning, "The table's format changed.";
+    FieldsReordered = "fields-reordered", Drift, Warning, "Columns moved in a table that is read by position.";
     TableNoDescription = "table-no-description", Conformance, Info, "The table has no description.";
     ClassificationMissing = "classification-missing", Conformance, Info, "The table has no classification parameter.";
     SemiStructuredColumn = "semi-structured-column", Conformance, Warning,
@@ -77,6 +78,8 @@ codes! {
         "A partition key is also a column, so Athena refuses the table.";
     PartitionColumnsDiffer = "partition-columns-differ", Conformance, Warning,
         "Partitions have other columns than their table.";
+    ProjectionBroken = "projection-broken", Conformance, Error,
+        "The partition projection is broken, so Athena refuses queries.";
 }
 
 impl Code {

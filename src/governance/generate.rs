@@ -2,11 +2,11 @@
 
 use std::io::Write;
 
-use super::dataset::is_same_name;
 use super::primitive::{Loss, Lossiness};
 use super::{Element, GovernedType, Model};
 use crate::ddl::write::{block, comment, data_type, name, string};
 use crate::error::{Error, Result};
+use crate::model::name::is_same_name;
 
 fn column(element: &Element, identity: &str, losses: &mut Vec<Lossiness>) -> Option<String> {
     let written = data_type(Some(&element.data_type)).unwrap_or_else(|| {

@@ -5,12 +5,12 @@ use std::borrow::Cow;
 
 use foldhash::HashMap;
 
-use super::dataset::{Dataset, Field, Layout, identity, is_same_name};
+use super::dataset::{Dataset, Field, Layout, identity};
 use super::ids;
 use super::primitive::Primitive;
 use super::stored::{Name, stored};
 use crate::model::Text;
-use crate::model::name::folded;
+use crate::model::name::{folded, is_same_name};
 
 /// A governed table or view. It serializes as `gluestore model show --json` prints it.
 #[derive(Clone, Debug, PartialEq)]
@@ -166,6 +166,7 @@ impl GovernedType {
             (&mut own.serde, &seen.serde),
             (&mut own.input_format, &seen.input_format),
             (&mut own.classification, &seen.classification),
+            (&mut own.delimiter, &seen.delimiter),
         ] {
             *own = own.take().or_else(|| seen.clone());
         }

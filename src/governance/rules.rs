@@ -4,13 +4,13 @@ use std::fmt::Display;
 
 use foldhash::HashSet;
 
-use super::dataset::{Dataset, Field, Layout, identity, is_same_name, plain_location};
+use super::dataset::{Dataset, Field, Layout, identity, plain_location};
 use super::primitive::is_semi_structured;
 use super::stored::Name;
 use super::{Code, Element, Finding, GovernedType};
 use crate::model::Text;
 use crate::model::hive_type::HiveType;
-use crate::model::name::folded;
+use crate::model::name::{folded, is_same_name};
 
 /// Goes up whenever a rule changes, so that no earlier result is reused.
 pub(super) const EDITION: u64 = 1;
@@ -40,10 +40,11 @@ fn format_changes(governed: &Layout, estate: &Layout) -> Vec<String> {
         return vec![sides(governed.kind(), estate.kind())];
     }
     type Part = fn(&Layout) -> Option<&str>;
-    let parts: [(&str, Part); 4] = [
+    let parts: [(&str, Part); 5] = [
         ("table format", |layout| layout.table_format.as_deref().or(Some("hive"))),
         ("serde", |layout| layout.serde.as_deref()),
         ("input format", |layout| layout.input_format.as_deref()),
+        ("delimiter", |layout| layout.delimiter.as_deref()),
         ("classification", |layout| layout.classification.as_deref()),
     ];
     let changes = parts.into_iter().filter_map(|(part, of)| Some((part, of(governed)?, of(estate)?)));
@@ -115,8 +116,23 @@ impl Findings<'_> {
 
     fn drift(&mut self, governed: &GovernedType, dataset: &Dataset) {
         self.layout(&governed.layout, &dataset.layout);
-        let mut is_present = vec![false; governed.elements.len()];
-        for (field, position) in dataset.fields.iter().zip(governed.positions(&dataset.fields)) {
+        // A view that was read from DDL has columns that only an engine can tell.
+        if dataset.layout.is_view && dataset.fields.iter().all(|field| field.data_type.is_empty()) {
+            return;
+        }
+        let (mut is_present, positions) =
+            (vec![false; governed.elements.len()], governed.positions(&dataset.fields));
+        let of_columns = dataset
+            .fields
+            .iter()
+            .zip(&positions)
+            .filter_map(|(field, position)| position.filter(|_| !field.is_key));
+        if dataset.layout.delimiter.is_some() && !of_columns.is_sorted() {
+            let old = Vec::from_iter(governed.elements.iter().map(|element| element.vendor.name.clone()));
+            let new = Vec::from_iter(dataset.fields.iter().map(|field| field.name.clone()));
+            self.add(Code::FieldsReordered, sides(bracketed(&old), bracketed(&new)));
+        }
+        for (field, position) in dataset.fields.iter().zip(positions) {
             let Some(position) = position else {
                 self.add_for(&field.name, Code::FieldUnmapped, sides("none", or_none(&field.data_type)));
                 continue;
@@ -141,6 +157,7 @@ impl Findings<'_> {
         if !nested.is_empty() {
             self.add(Code::SemiStructuredColumn, nested.join(", "));
         }
+        dataset.projection_fault.iter().for_each(|fault| self.add(Code::ProjectionBroken, fault.to_string()));
         // A key that repeats a name has no field of its own.
         let mut own_fields = dataset.fields.iter().filter(|field| field.is_key).peekable();
         let mut reported = HashSet::default();

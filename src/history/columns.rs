@@ -29,17 +29,13 @@ fn unmoved(old_positions: impl Iterator<Item = usize>) -> HashSet<usize> {
     std::iter::successors(ends.last().copied(), |position| before.get(position).copied().flatten()).collect()
 }
 
-fn type_of(column: &Column) -> HiveType {
-    HiveType::parse(column.data_type.as_deref().unwrap_or_default())
-}
-
 impl ColumnDiff<'_> {
     pub(super) fn columns(&mut self, old: &[Column], new: &[Column]) {
         if old == new {
             return;
         }
         let fields = |list: &[Column]| -> Vec<_> {
-            list.iter().map(|column| (column.name.to_string(), type_of(column))).collect()
+            list.iter().map(|column| (column.name.to_string(), column.hive_type())).collect()
         };
         let typed = [fields(old), fields(new)];
         for (from, to) in self.fields("", &typed[0], &typed[1]) {

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::attachment::{Index, Statistics, Tags};
+use super::duckdb;
 use crate::catalog::{Counts, View};
 use crate::ddl::{self, write::TableScript};
 use crate::error::{Error, Result};
@@ -24,6 +25,8 @@ pub enum DumpFormat {
     Snapshot,
     /// Athena's DDL for databases, tables, views and partitions. Comments hold what SQL cannot say.
     Ddl,
+    /// A DuckDB view over the files of each table that DuckDB can read. An import does not read it.
+    DuckDb,
 }
 
 /// What [`dump`] writes.
@@ -196,6 +199,23 @@ fn dump_ddl(view: &View, only: Option<&str>, out: impl Write) -> Result<Counts> 
     out.flush().map_err(write_failed).map(|()| counts)
 }
 
+fn dump_duckdb(view: &View, only: Option<&str>, out: impl Write) -> Result<Counts> {
+    let (mut out, mut counts) = (io::BufWriter::new(out), Counts::default());
+    each_database(view, only, |database| {
+        if let Ok(schema) = duckdb::name(&database.name) {
+            let gap = if counts.databases == 0 { "" } else { "\n" };
+            writeln!(out, "{gap}CREATE SCHEMA IF NOT EXISTS {schema};").map_err(write_failed)?;
+            counts.databases += 1;
+        }
+        view.tables(&database.name)?.try_for_each(|table| {
+            let (text, is_view) = duckdb::create_view(view, &database.name, &table?)?;
+            counts.tables += u64::from(is_view);
+            write!(out, "\n{text}").map_err(write_failed)
+        })
+    })?;
+    out.flush().map_err(write_failed).map(|()| counts)
+}
+
 /// Streams what `view` shows to `out`, and returns how many objects it wrote.
 ///
 /// The same content gives the same bytes, and an import reads them back.
@@ -203,12 +223,13 @@ pub fn dump(view: &View, options: &DumpOptions, out: impl Write) -> Result<Count
     let (only, mut counts) = (options.database.as_deref(), Counts::default());
     match options.format {
         DumpFormat::Snapshot => return super::snapshot::write(view, only, out),
-        DumpFormat::Ddl if options.versions => {
+        DumpFormat::Ddl | DumpFormat::DuckDb if options.versions => {
             return Err(Error::invalid(
-                "DDL has no table versions; leave them out, or choose another format",
+                "SQL has no table versions; leave them out, or choose another format",
             ));
         }
         DumpFormat::Ddl => return dump_ddl(view, only, out),
+        DumpFormat::DuckDb => return dump_duckdb(view, only, out),
         DumpFormat::Json | DumpFormat::Ndjson => {}
     }
     let (buffer, objects, names, is_open, items) = Default::default();

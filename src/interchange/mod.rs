@@ -1,6 +1,7 @@
 //! Catalogs in and out: as the JSON that AWS's tools write, and as snapshots.
 
 mod attachment;
+mod duckdb;
 mod dump;
 mod expansion;
 #[cfg(feature = "import")]
@@ -8,6 +9,8 @@ mod import;
 mod snapshot;
 
 pub use self::dump::{DumpFormat, DumpOptions, dump};
+#[cfg(feature = "cloudformation")]
+pub(crate) use self::import::read_text;
 #[cfg(feature = "import")]
 pub use self::import::{Changes, Import, ImportOptions, ImportReport};
 pub use self::snapshot::Snapshot;

@@ -3,8 +3,9 @@
 use serde::de::MapAccess;
 use serde::ser::SerializeMap;
 
+use super::name::is_same_name;
 use super::shape::{Member, Shape, shape_serde, shapes, write_present};
-use super::{Parameters, Shared, Text};
+use super::{HiveType, Parameters, Shared, Text};
 
 /// A list of columns or of partition keys.
 pub type Columns = Shared<Vec<Column>>;
@@ -78,6 +79,15 @@ impl Column {
     /// A column with a name and a Hive type.
     pub fn new(name: impl Into<Text>, data_type: impl Into<Text>) -> Self {
         Self::default().name(name).data_type(data_type)
+    }
+
+    /// Its type as a tree.
+    pub fn hive_type(&self) -> HiveType {
+        HiveType::parse(self.data_type.as_deref().unwrap_or_default())
+    }
+
+    pub(crate) fn is_called(&self, name: &str) -> bool {
+        is_same_name(&self.name, name)
     }
 }
 

@@ -1,4 +1,4 @@
-//! The file formats that Hive knows by name.
+//! The file formats that have a name.
 
 pub(crate) struct FileFormat {
     /// As it follows `STORED AS`.
@@ -15,7 +15,7 @@ pub(crate) const TEXT_FILE: FileFormat = FileFormat {
     serde: "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe",
 };
 
-pub(crate) const FILE_FORMATS: [FileFormat; 8] = [
+pub(crate) const FILE_FORMATS: [FileFormat; 10] = [
     TEXT_FILE,
     FileFormat {
         name: "PARQUET",
@@ -35,6 +35,8 @@ pub(crate) const FILE_FORMATS: [FileFormat; 8] = [
         output: "org.apache.hadoop.hive.ql.io.avro.AvroContainerOutputFormat",
         serde: "org.apache.hadoop.hive.serde2.avro.AvroSerDe",
     },
+    FileFormat { name: "JSON", serde: "org.apache.hive.hcatalog.data.JsonSerDe", ..TEXT_FILE },
+    FileFormat { name: "CSV", serde: "org.apache.hadoop.hive.serde2.OpenCSVSerde", ..TEXT_FILE },
     FileFormat { name: "JSONFILE", serde: "org.apache.hadoop.hive.serde2.JsonSerDe", ..TEXT_FILE },
     FileFormat {
         name: "SEQUENCEFILE",

@@ -6,18 +6,67 @@ use super::name::folded;
 
 pub(crate) const MAX_DEPTH: usize = 128;
 
-/// Spelling is gone from it: case, spaces and synonyms such as `integer`.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum HiveType {
-    /// A name such as `int`, and what it has in brackets.
-    Simple(String, Vec<u32>),
+/// A column's type. Spelling is gone from it: case, spaces and synonyms such as `integer`.
+///
+/// ```
+/// use gluestore::model::HiveType;
+///
+/// assert_eq!(HiveType::parse("ARRAY< Integer >"), HiveType::Array(Box::new(HiveType::Int)));
+/// assert_eq!(HiveType::parse("geometry(4326)"), HiveType::Unknown("geometry(4326)".to_owned()));
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each is the Hive type of its name")]
+pub enum HiveType {
+    Boolean,
+    TinyInt,
+    SmallInt,
+    Int,
+    BigInt,
+    Float,
+    Double,
+    Decimal {
+        precision: u32,
+        scale: u32,
+    },
+    String,
+    Char(u32),
+    Varchar(u32),
+    Binary,
+    Date,
+    Timestamp,
+    IntervalYearMonth,
+    IntervalDayTime,
+    Void,
     Array(Box<HiveType>),
+    /// The types of its keys and of its values.
     Map(Box<[HiveType; 2]>),
+    /// Each field's name and type.
     Struct(Vec<(String, HiveType)>),
     Union(Vec<HiveType>),
-    /// Text that is no type that Hive could read, as it was written.
+    /// Text that is no type of Hive's, as it was written.
     Unknown(String),
 }
+
+/// Of two names for a type, the first is the one that is written.
+const PLAIN: [(&str, HiveType); 16] = [
+    ("string", HiveType::String),
+    ("int", HiveType::Int),
+    ("bigint", HiveType::BigInt),
+    ("double", HiveType::Double),
+    ("boolean", HiveType::Boolean),
+    ("timestamp", HiveType::Timestamp),
+    ("date", HiveType::Date),
+    ("tinyint", HiveType::TinyInt),
+    ("smallint", HiveType::SmallInt),
+    ("float", HiveType::Float),
+    ("binary", HiveType::Binary),
+    ("interval_year_month", HiveType::IntervalYearMonth),
+    ("interval_day_time", HiveType::IntervalDayTime),
+    ("void", HiveType::Void),
+    ("integer", HiveType::Int),
+    ("long", HiveType::BigInt),
+];
 
 struct Parser<'a>(&'a str);
 
@@ -78,6 +127,7 @@ impl<'a> Parser<'a> {
 
     fn any(&mut self, depth: usize) -> Option<HiveType> {
         let depth = Some(depth + 1).filter(|depth| *depth <= MAX_DEPTH)?;
+        let start = self.0;
         let name = self.take_while(|c| c.is_ascii_alphanumeric() || c == '_').to_ascii_lowercase();
         if name == "double" {
             let mut ahead = Parser(self.0);
@@ -88,7 +138,8 @@ impl<'a> Parser<'a> {
         if self.take('<').is_none() {
             let number = |parser: &mut Self| parser.take_while(|c| c.is_ascii_digit()).parse().ok();
             let sizes = if self.take('(').is_some() { self.list(')', number)? } else { Vec::new() };
-            return (!name.is_empty()).then(|| HiveType::simple(name, sizes));
+            let unknown = || HiveType::Unknown(start[..start.len() - self.0.len()].trim().to_owned());
+            return (!name.is_empty()).then(|| HiveType::simple(&name, &sizes).unwrap_or_else(unknown));
         }
         if name == "struct" {
             return self.list('>', |parser| parser.field(depth)).map(HiveType::Struct);
@@ -104,22 +155,24 @@ impl<'a> Parser<'a> {
 }
 
 impl HiveType {
-    pub(crate) fn parse(text: &str) -> Self {
+    /// Reads a type as Glue stores it. What it cannot read is [`HiveType::Unknown`].
+    pub fn parse(text: &str) -> Self {
         let mut parser = Parser(text);
         parser.any(0).filter(|_| parser.0.trim().is_empty()).unwrap_or_else(|| Self::Unknown(text.to_owned()))
     }
 
-    pub(crate) fn simple(name: String, mut sizes: Vec<u32>) -> Self {
-        let name = match name.as_str() {
-            "integer" => "int".to_owned(),
-            "long" => "bigint".to_owned(),
-            "numeric" => "decimal".to_owned(),
-            _ => name,
-        };
-        if name == "decimal" {
-            sizes.extend([10, 0].into_iter().skip(sizes.len()));
+    /// The type with this name in lower case, and these numbers in brackets.
+    pub(crate) fn simple(name: &str, sizes: &[u32]) -> Option<Self> {
+        match (name, sizes) {
+            ("decimal" | "numeric", [] | [_] | [_, _]) => Some(Self::Decimal {
+                precision: *sizes.first().unwrap_or(&10),
+                scale: *sizes.get(1).unwrap_or(&0),
+            }),
+            ("char", [len]) => Some(Self::Char(*len)),
+            ("varchar", [len]) => Some(Self::Varchar(*len)),
+            (_, []) => PLAIN.iter().find(|(known, _)| *known == name).map(|(_, plain)| plain.clone()),
+            _ => None,
         }
-        Self::Simple(name, sizes)
     }
 
     /// Whether two types differ at most in spelling, which includes the case of fields' names.
@@ -132,29 +185,29 @@ impl HiveType {
     }
 
     /// Whether `wider` is of the same family and holds every value of this one. A struct may gain last fields.
-    pub(crate) fn widens_to(&self, wider: &Self) -> bool {
+    pub fn widens_to(&self, wider: &Self) -> bool {
         let holds = |old: &Self, new: &Self| old == new || old.widens_to(new);
-        let ((from, old), (to, new)) = match (self, wider) {
-            (Self::Simple(from, old), Self::Simple(to, new)) => ((from, old), (to, new)),
-            (Self::Array(old), Self::Array(new)) => return old.widens_to(new),
-            (Self::Map(old), Self::Map(new)) => return holds(&old[0], &new[0]) && holds(&old[1], &new[1]),
+        match (self, wider) {
+            (Self::TinyInt, Self::SmallInt | Self::Int | Self::BigInt)
+            | (Self::SmallInt, Self::Int | Self::BigInt)
+            | (Self::Int, Self::BigInt)
+            | (Self::Float, Self::Double)
+            | (Self::Char(_) | Self::Varchar(_), Self::String) => true,
+            (Self::Char(old), Self::Char(new))
+            | (Self::Char(old) | Self::Varchar(old), Self::Varchar(new)) => new >= old,
+            (
+                Self::Decimal { precision, scale },
+                Self::Decimal { precision: new_precision, scale: new_scale },
+            ) => {
+                new_scale >= scale
+                    && new_precision.saturating_sub(*new_scale) >= precision.saturating_sub(*scale)
+            }
+            (Self::Array(old), Self::Array(new)) => old.widens_to(new),
+            (Self::Map(old), Self::Map(new)) => holds(&old[0], &new[0]) && holds(&old[1], &new[1]),
             (Self::Struct(old), Self::Struct(new)) => {
                 let mut pairs = old.iter().zip(new);
-                return old.len() <= new.len()
-                    && pairs.all(|(old, new)| folded(&old.0) == folded(&new.0) && holds(&old.1, &new.1));
-            }
-            _ => return false,
-        };
-        let rises = |family: &[&str]| family.iter().skip_while(|name| *name != from).any(|name| name == to);
-        match (&old[..], &new[..]) {
-            ([digits, scale], [new_digits, new_scale]) if rises(&["decimal"]) => {
-                new_scale >= scale && new_digits.saturating_sub(*new_scale) >= digits.saturating_sub(*scale)
-            }
-            ([len], [new_len]) => rises(&["char", "varchar"]) && new_len >= len,
-            ([] | [_], []) => {
-                rises(&["tinyint", "smallint", "int", "bigint"])
-                    || rises(&["float", "double"])
-                    || (to == "string" && rises(&["char", "varchar", "string"]))
+                old.len() <= new.len()
+                    && pairs.all(|(old, new)| folded(&old.0) == folded(&new.0) && holds(&old.1, &new.1))
             }
             _ => false,
         }
@@ -167,14 +220,17 @@ impl fmt::Display for HiveType {
             items.map(|item| item.to_string()).collect::<Vec<_>>().join(",")
         }
         match self {
-            Self::Simple(name, sizes) if !sizes.is_empty() => write!(f, "{name}({})", joined(sizes.iter())),
-            Self::Simple(text, _) | Self::Unknown(text) => f.write_str(text),
+            Self::Decimal { precision, scale } => write!(f, "decimal({precision},{scale})"),
+            Self::Char(len) => write!(f, "char({len})"),
+            Self::Varchar(len) => write!(f, "varchar({len})"),
+            Self::Unknown(text) => f.write_str(text),
             Self::Array(element) => write!(f, "array<{element}>"),
             Self::Map(pair) => write!(f, "map<{},{}>", pair[0], pair[1]),
             Self::Union(members) => write!(f, "uniontype<{}>", joined(members.iter())),
             Self::Struct(fields) => {
                 write!(f, "struct<{}>", joined(fields.iter().map(|(name, field)| format!("{name}:{field}"))))
             }
+            plain => f.write_str(PLAIN.iter().find(|(_, known)| known == plain).map_or("", |(name, _)| name)),
         }
     }
 }

@@ -13,6 +13,7 @@
 //! assert_eq!(events.columns()[0].name, "id");
 //! ```
 
+mod alter;
 mod database;
 mod descriptor;
 pub(crate) mod file_format;
@@ -21,15 +22,20 @@ pub(crate) mod hive_type;
 pub(crate) mod name;
 mod parameters;
 mod partition;
+pub(crate) mod partition_name;
+pub(crate) mod properties;
 pub(crate) mod shape;
 mod shared;
 mod statistics;
 pub(crate) mod stream;
 mod table;
+mod table_builder;
+mod table_format;
 mod text;
 mod time;
 pub(crate) mod value;
 
+pub use self::alter::{Alterations, Position};
 pub use self::database::{
     DataLakePrincipal, Database, DatabaseIdentifier, FederatedDatabase, PrincipalPermissions,
 };
@@ -38,6 +44,7 @@ pub use self::descriptor::{
     StorageFormat,
 };
 pub use self::function::{Function, ResourceUri};
+pub use self::hive_type::HiveType;
 pub use self::parameters::Parameters;
 pub use self::partition::{Partition, PartitionIndex};
 pub use self::shape::Extra;
@@ -50,5 +57,7 @@ pub use self::table::{
     ErrorDetail, FederatedTable, StatusDetails, Table, TableIdentifier, TableStatus, VersionId,
     ViewDefinition, ViewRepresentation, ViewValidation,
 };
+pub use self::table_builder::{SortOrder, TableBuilder};
+pub use self::table_format::TableFormat;
 pub use self::text::Text;
 pub use self::time::Timestamp;

@@ -16,6 +16,11 @@ pub(crate) fn folded(name: &str) -> Cow<'_, str> {
     }
 }
 
+/// Column names keep their case, and are compared without it.
+pub(crate) fn is_same_name(a: &str, b: &str) -> bool {
+    a == b || folded(a) == folded(b)
+}
+
 /// Control characters, and those that reverse the direction of what follows.
 pub(crate) fn is_invisible(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
@@ -44,3 +49,13 @@ pub(crate) fn stored_name(what: &str, name: &str) -> Result<Text> {
 
 /// Stands for the database of a table that is audited or governed without one.
 pub(crate) const NO_DATABASE: &str = "(no database)";
+
+/// The first part of the ARNs in a region.
+#[cfg(any(feature = "cloudformation", feature = "sync"))]
+pub(crate) fn aws_partition(region: &str) -> &'static str {
+    match region.split('-').take(2).collect::<Vec<_>>()[..] {
+        ["cn", _] => "aws-cn",
+        ["us", "gov"] => "aws-us-gov",
+        _ => "aws",
+    }
+}

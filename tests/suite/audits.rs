@@ -301,3 +301,47 @@ fn the_gate_the_waivers_and_the_reports() {
     folder.ok(&["gluestore", "model", "waive", "field-removed", "lake.t", "--remove"]);
     assert_eq!(audit(&["new.json"]).status, 1);
 }
+
+#[test]
+fn drift_that_the_names_and_types_of_columns_do_not_show() {
+    let ddl = |text: &str| {
+        Estate::read(ImportOptions::new(), |import| import.read("t.sql", text.as_bytes())).unwrap()
+    };
+    let text = |columns, delimiter| {
+        format!("CREATE TABLE d.t ({columns}) ROW FORMAT DELIMITED FIELDS TERMINATED BY '{delimiter}';")
+    };
+    let drift = |catalog: &Catalog, estate: &Estate| {
+        Vec::from_iter(
+            found(catalog, estate)
+                .into_iter()
+                .filter(|line| !line.starts_with("table-no") && !line.starts_with("class")),
+        )
+    };
+    let catalog = empty();
+    govern(&catalog, &ddl(&text("a int, b int", ','))).unwrap();
+    assert_eq!(
+        drift(&catalog, &ddl(&text("b int, a int", '|'))),
+        [
+            "format-changed d.t governed: ',', estate: '|' (delimiter)",
+            "fields-reordered d.t governed: [a, b], estate: [b, a]"
+        ]
+    );
+    assert!(
+        ddl(&(text("a date", ',') + &text("a int", ','))).notes()[0].contains("the same table comes again")
+    );
+
+    let view = with(
+        with(tidy("v", &[("a", "int")]), "/TableType", json!("VIRTUAL_VIEW")),
+        "/StorageDescriptor/Location",
+        json!(null),
+    );
+    govern(&catalog, &estate(&[&view])).unwrap();
+    assert_eq!(drift(&catalog, &ddl("CREATE VIEW lake.v AS SELECT 1")), [""; 0]);
+    govern(&catalog, &estate(&[&base()])).unwrap();
+    let dropped =
+        with(base(), "/StorageDescriptor/Columns/0/Parameters", json!({"iceberg.field.current": "false"}));
+    assert_eq!(
+        drift(&catalog, &estate(&[&dropped, &view])),
+        ["field-removed lake.t.id governed: int, estate: none"]
+    );
+}

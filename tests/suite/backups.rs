@@ -99,3 +99,18 @@ fn the_command_keeps_up_with_a_live_store() {
     folder.ok(&["gluestore", "backup", "saved", "--restore", "new"]);
     folder.ok(&["gluestore", "diff", "new", "--all"]);
 }
+
+#[test]
+fn a_save_replaces_packs_that_were_lost_and_verify_finds_those_that_were_spoiled() {
+    let folder = Folder::with_lake();
+    let backup = |flags: &[&str]| folder.run(&[&["gluestore", "backup", "b"], flags].concat()).status;
+    assert_eq!(
+        [backup(&["--list"]), backup(&["--verify"]), backup(&[]), backup(&["--verify"])],
+        [3, 3, 0, 0]
+    );
+    let pack = fs::read_dir(folder.path("b/packs")).unwrap().next().unwrap().unwrap().path();
+    fs::write(&pack, "spoiled").unwrap();
+    assert_eq!(backup(&["--verify"]), 3);
+    fs::remove_file(pack).unwrap();
+    assert_eq!([backup(&[]), backup(&["--verify"])], [0, 0]);
+}

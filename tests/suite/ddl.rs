@@ -130,6 +130,9 @@ fn an_error_gives_its_place_and_stores_nothing() {
         ("CREATE TABLE t (a int NOT NULL)", "2:23: a Glue table cannot hold constraints"),
         ("CREATE TABLE t (a int) LOCATION 'a' LOCATION 'b'", "2:37: invalid DDL: LOCATION comes twice"),
         ("CREATE TABLE t (a struct<`b:c`:int>)", "2:26: a type cannot hold the field name"),
+        ("CREATE TABLE t (a decimal(5,6))", "2:19: invalid DDL: decimal takes a precision"),
+        ("CREATE TABLE t (a varchar)", "2:19: invalid DDL: varchar needs a length"),
+        ("DROP TABLE IF EXISTS ok", "2:1: this drops a table that the input creates"),
         ("CREATE TABLE t AS SELECT 1", "2:16: only an engine can tell"),
         (
             "CREATE TABLE ${db}.t (a int)",

@@ -126,6 +126,12 @@ pub fn change_or_create<T>(path: &Path, change: impl Fn(Store) -> Outcome<T>) ->
     change(Store::options().retention_interval(None).open(path)?)
 }
 
+/// A copy for a dry run. It is empty if there is no store yet.
+pub fn copy_to_try(path: &Path) -> Outcome<Store> {
+    let has_content = path.metadata().is_ok_and(|file| file.len() > 0);
+    Ok(if has_content { open_read_only(path)? } else { Store::in_memory()? }.scratch_copy()?)
+}
+
 pub fn view_at(catalog: &Catalog, at: Option<&Revision>) -> Outcome<View> {
     Ok(at.map_or_else(|| catalog.view(), |revision| catalog.view_at(revision.clone()))?)
 }
@@ -136,14 +142,18 @@ pub struct Address {
     /// The catalog's account
     #[arg(long, global = true, value_name = "ID", default_value = Store::DEFAULT_ACCOUNT)]
     pub account: String,
-    /// The catalog's region
-    #[arg(long, global = true, default_value = Store::DEFAULT_REGION)]
-    pub region: String,
+    /// The catalog's region [default: us-east-1]
+    #[arg(long, global = true)]
+    pub region: Option<String>,
 }
 
 impl Address {
+    pub fn region(&self) -> &str {
+        self.region.as_deref().unwrap_or(Store::DEFAULT_REGION)
+    }
+
     pub fn catalog_in(&self, store: &Store) -> Outcome<Catalog> {
-        Ok(store.catalog_for(&self.account, &self.region)?)
+        Ok(store.catalog_for(&self.account, self.region())?)
     }
 
     /// The catalog, writing in the name of whoever runs the program.

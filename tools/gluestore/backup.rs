@@ -25,6 +25,9 @@ pub struct Backup {
     /// List the generations, and save nothing
     #[arg(long, conflicts_with_all = ["every", "keep", "restore"])]
     list: bool,
+    /// Check that the newest generation can be restored, and save nothing
+    #[arg(long, conflicts_with_all = ["every", "keep", "restore", "list"])]
+    verify: bool,
     /// Write a new store at this path from the backup, and save nothing
     #[arg(long, value_name = "NEW", conflicts_with_all = ["every", "keep"])]
     restore: Option<PathBuf>,
@@ -61,6 +64,9 @@ impl Backup {
 
     fn list(&self, backup: &backup::Backup) -> Outcome {
         let generations = backup.generations()?.into_iter();
+        if generations.len() == 0 {
+            return Err(gluestore::Error::new(ErrorKind::StoreMissing, "there is no backup there").into());
+        }
         if self.json {
             return output::json_list("Generations", generations.map(Ok));
         }
@@ -71,10 +77,7 @@ impl Backup {
                 each.time.to_string(),
             ])
         });
-        if output::columns(&["GENERATION", "COMMITS", "LAST COMMIT AT"], rows)? == 0 {
-            common::say("There is no backup there.");
-        }
-        Ok(())
+        output::columns(&["GENERATION", "COMMITS", "LAST COMMIT AT"], rows).map(drop)
     }
 
     fn save(&self, backup: &backup::Backup, store: &Store, is_first: bool) -> Outcome {
@@ -95,6 +98,13 @@ impl Backup {
         let backup = self.open()?;
         if self.list {
             return self.list(&backup);
+        }
+        if self.verify {
+            let checked = backup.verify()?;
+            return output::line(&match self.json {
+                true => serde_json::to_string(&checked)?,
+                false => format!("ok: generation {} holds commit {}", checked.number, checked.latest_commit),
+            });
         }
         if let Some(new) = &self.restore {
             let commit = backup.restore(new, self.at.clone())?;

@@ -95,6 +95,14 @@ fn heading(change: &Change) -> String {
     )
 }
 
+/// Prints as text what a dry run made of a catalog since a commit.
+pub fn print_since(catalog: &gluestore::Catalog, commit: u64) -> Outcome {
+    let mut printer = Printer::new(false);
+    let (before, after) = (catalog.view_at(commit)?, catalog.view()?);
+    let summary = gluestore::history::Diff::new(&before, &after).for_each(|change| printer.print(&change))?;
+    printer.finish(summary.hidden, "differences")
+}
+
 impl Printer {
     pub fn new(json: bool) -> Self {
         Self {

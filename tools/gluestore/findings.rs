@@ -50,7 +50,12 @@ fn particulars(finding: &Finding) -> String {
 fn cells(finding: &Finding) -> [String; 4] {
     let (severity, code) = (format!("{:?}", finding.severity), finding.code.to_string());
     match &finding.waiver {
-        Some(reason) => ["Waived".to_owned(), code, finding.subject.clone(), reason.clone()],
+        Some(reason) => [
+            "Waived".to_owned(),
+            code,
+            finding.subject.clone(),
+            format!("{reason} ({})", particulars(finding)),
+        ],
         None => [severity, code, finding.subject.clone(), particulars(finding)],
     }
 }

@@ -39,13 +39,13 @@ pub struct Import {
 
 #[derive(serde::Serialize)]
 #[serde(rename_all = "PascalCase")]
-struct Summary<'r> {
+pub struct Summary<'r, R> {
     /// The commit that was made, if any.
-    commit: Option<u64>,
-    changed: bool,
-    dry_run: bool,
+    pub commit: Option<u64>,
+    pub changed: bool,
+    pub dry_run: bool,
     #[serde(flatten)]
-    report: &'r ImportReport,
+    pub report: &'r R,
 }
 
 impl Import {
@@ -74,12 +74,8 @@ impl Import {
             let catalog = target.address.as_user_in(&store)?;
             import.apply(&catalog).map(|committed| (catalog, committed)).map_err(Into::into)
         };
-        let existing = target.store.metadata().ok();
         if self.dry_run {
-            let has_content = existing.is_some_and(|file| file.len() > 0);
-            let original =
-                if has_content { common::open_read_only(&target.store)? } else { Store::in_memory()? };
-            return apply(original.scratch_copy()?);
+            return apply(common::copy_to_try(&target.store)?);
         }
         common::change_or_create(&target.store, apply)
     }
@@ -117,7 +113,7 @@ impl Import {
     }
 }
 
-fn print_changes(report: &ImportReport) -> Outcome {
+pub fn print_changes(report: &ImportReport) -> Outcome {
     let kinds = [
         ("databases", report.databases),
         ("tables", report.tables),

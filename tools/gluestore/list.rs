@@ -1,7 +1,7 @@
 //! `ls`, `versions` and `search`.
 
 use gluestore::View;
-use gluestore::model::Table;
+use gluestore::model::{Table, TableFormat};
 use serde_json::json;
 
 use crate::Target;
@@ -15,6 +15,9 @@ pub struct Ls {
     /// The database whose tables to list
     #[arg(value_name = "DB")]
     database: Option<String>,
+    /// Only the tables of these formats: hive, parquet, iceberg, delta, hudi or view, with commas between them
+    #[arg(long, value_name = "FORMATS", value_delimiter = ',', requires = "database")]
+    format: Vec<TableFormat>,
     #[command(flatten)]
     reading: Reading,
 }
@@ -22,12 +25,19 @@ pub struct Ls {
 impl Ls {
     pub fn run(&self, target: &Target) -> Outcome {
         let view = self.reading.view(target)?;
-        match &self.database {
-            None if self.reading.json => output::json_list("DatabaseList", view.databases()),
-            None => list_databases(&view),
-            Some(database) if self.reading.json => output::json_list("TableList", view.tables(database)?),
-            Some(database) => list_tables(&view, database),
-        }
+        let Some(database) = &self.database else {
+            return if self.reading.json {
+                output::json_list("DatabaseList", view.databases())
+            } else {
+                list_databases(&view)
+            };
+        };
+        // Not TableList for a part of the tables, which `import --prune` would take for all.
+        let (list, tables): (_, Box<dyn Iterator<Item = _>>) = match &self.format[..] {
+            [] => ("TableList", Box::new(view.tables(database)?)),
+            formats => ("Tables", Box::new(view.tables_of_format(database, formats)?)),
+        };
+        if self.reading.json { output::json_list(list, tables) } else { list_tables(&view, database, tables) }
     }
 }
 
@@ -53,12 +63,16 @@ fn key_names(table: &Table) -> String {
     table.keys().iter().map(|key| key.name.as_str()).collect::<Vec<_>>().join(",")
 }
 
-fn list_tables(view: &View, database: &str) -> Outcome {
-    let rows = view.tables(database)?.map(|table| {
+fn list_tables(
+    view: &View,
+    database: &str,
+    tables: impl Iterator<Item = gluestore::Result<Table>>,
+) -> Outcome {
+    let rows = tables.map(|table| {
         let table = table?;
         Ok(vec![
             table.name.to_string(),
-            or_blank(table.table_type.as_ref()),
+            table.format().to_string(),
             or_blank(table.version_id),
             table.columns().len().to_string(),
             key_names(&table),
@@ -66,9 +80,10 @@ fn list_tables(view: &View, database: &str) -> Outcome {
             or_blank(table.location()),
         ])
     });
-    if output::columns(&["TABLE", "TYPE", "VERSION", "COLUMNS", "KEYS", "PARTITIONS", "LOCATION"], rows)? == 0
+    if output::columns(&["TABLE", "FORMAT", "VERSION", "COLUMNS", "KEYS", "PARTITIONS", "LOCATION"], rows)?
+        == 0
     {
-        common::say(&format!("The database {database:?} has no tables."));
+        common::say(&format!("The database {database:?} has no such tables."));
     }
     Ok(())
 }

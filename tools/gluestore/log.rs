@@ -65,7 +65,7 @@ fn describe(event: &Event) -> String {
         Action::IndexesChanged => "partition indexes changed".to_owned(),
         Action::FunctionsChanged => "functions changed".to_owned(),
         Action::TagsChanged => "tags changed".to_owned(),
-        Action::ModelChanged => "changed".to_owned(),
+        Action::ModelChanged | Action::StackChanged => "changed".to_owned(),
         other => format!("{other:?}"),
     }
 }
@@ -73,7 +73,11 @@ fn describe(event: &Event) -> String {
 pub fn print_events(events: &[Event]) -> Outcome {
     for event in events.iter().take(EVENTS_SHOWN) {
         let name = full_name(&event.database_name, event.table_name.as_ref());
-        let name = if event.action == Action::ModelChanged { "the model" } else { &name };
+        let name = match event.action {
+            Action::ModelChanged => "the model",
+            Action::StackChanged => "a stack",
+            _ => &name,
+        };
         output::line(&printable(&format!("  {name}: {}", describe(event))))?;
     }
     match events.len().saturating_sub(EVENTS_SHOWN) {

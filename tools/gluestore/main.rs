@@ -5,6 +5,7 @@ mod backup;
 mod changes;
 #[path = "../common/mod.rs"]
 mod common;
+mod deploy;
 mod diff;
 mod findings;
 mod fingerprint;
@@ -23,6 +24,9 @@ mod reading;
 mod retention;
 mod serve;
 mod show;
+mod sql;
+#[cfg(feature = "sync")]
+mod sync;
 mod undo;
 
 use std::path::PathBuf;
@@ -86,6 +90,16 @@ enum Command {
     Rename(undo::Rename),
     /// Show or set how much history and how many table versions are kept
     Retention(retention::Retention),
+    /// Run CREATE, ALTER, DROP and SHOW statements, as one commit
+    Sql(sql::Sql),
+    /// Create, update or delete a stack from a CloudFormation template
+    Deploy(deploy::Deploy),
+    /// Mirror a live Glue catalog into the store, as one commit
+    #[cfg(feature = "sync")]
+    Pull(sync::Pull),
+    /// Write the store's differences to a live Glue catalog
+    #[cfg(feature = "sync")]
+    Push(sync::Push),
     /// Keep a governed model of what the tables are meant to be
     #[command(subcommand)]
     Model(model::Command),
@@ -119,6 +133,12 @@ fn main() -> ExitCode {
         Command::Restore(command) => command.run(&target),
         Command::Rename(command) => command.run(&target),
         Command::Retention(command) => command.run(&target),
+        Command::Sql(command) => command.run(&target),
+        Command::Deploy(command) => command.run(&target),
+        #[cfg(feature = "sync")]
+        Command::Pull(command) => command.run(&target),
+        #[cfg(feature = "sync")]
+        Command::Push(command) => command.run(&target),
         Command::Model(command) => command.run(&target),
         Command::Audit(command) => command.run(&target),
         Command::Backup(command) => command.run(&target),

@@ -53,8 +53,10 @@ pub struct Import {
 }
 
 #[derive(clap::Args)]
-#[command(after_help = "If the database was last audited or imported from files, it takes what they showed.
-Otherwise it takes what the store's catalog has now.")]
+#[command(
+    after_help = "If the database was last imported or audited from files, --no-record aside, it takes what they showed.
+Otherwise it takes what the store's catalog has now."
+)]
 pub struct Accept {
     /// DB, DB.TABLE or DB.TABLE.COLUMN, as in a finding
     subject: String,
@@ -126,8 +128,7 @@ impl Change {
             (true, changed) => {
                 output::json(&serde_json::json!({"commit": changed.then(|| committed.number())}))
             }
-            (false, true) => output::line(&format!("Stored as commit {}.", committed.number())),
-            (false, false) => output::line("The model already says so."),
+            (false, _) => output::conclusion(committed, false),
         }
     }
 }

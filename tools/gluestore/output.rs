@@ -62,6 +62,15 @@ pub fn facts<'l>(facts: impl IntoIterator<Item = (&'l str, String)>) -> Outcome 
     columns(&[], present.map(|(label, value)| Ok(vec![format!("{label}:"), value]))).map(drop)
 }
 
+/// Says what a command that may have made a commit came to.
+pub fn conclusion<T>(committed: &gluestore::Committed<T>, is_dry_run: bool) -> Outcome {
+    line(&match (is_dry_run, committed.changed()) {
+        (true, _) => "Dry run: nothing was stored.".to_owned(),
+        (false, true) => format!("Stored as commit {}.", committed.number()),
+        (false, false) => format!("Nothing changed, so the store stays at commit {}.", committed.number()),
+    })
+}
+
 pub fn json(value: &impl Serialize) -> Outcome {
     line(&serde_json::to_string_pretty(value)?)
 }

@@ -1,6 +1,7 @@
 //! `partitions`.
 
 use gluestore::Error;
+use gluestore::model::{Partition, Table};
 use serde_json::json;
 
 use crate::Target;
@@ -24,6 +25,9 @@ pub struct Partitions {
     /// Print the plan and the rows touched instead of the partitions
     #[arg(long)]
     explain: bool,
+    /// List what Athena would read: if the table has partition projection, the partitions that it describes
+    #[arg(long, conflicts_with = "explain")]
+    projected: bool,
     #[command(flatten)]
     reading: Reading,
 }
@@ -49,6 +53,21 @@ impl Partitions {
         let view = self.reading.view(target)?;
         let (database, table) = find_table(&view, &self.table)?;
         let filter = self.filter.as_deref().unwrap_or_default();
+        if self.projected {
+            let found = view.projected_partitions(&database, &table.name, filter);
+            let mut found = found.map_err(|error| pointing_at_fault(error, filter))?;
+            if self.count {
+                return output::line(
+                    &found.try_fold(0_u64, |count, each| each.map(|_| count + 1))?.to_string(),
+                );
+            }
+            return self.list(&table, found);
+        }
+        if !self.count
+            && table.properties().get("projection.enabled").is_some_and(|on| on.eq_ignore_ascii_case("true"))
+        {
+            common::note("Athena reads this table's projected partitions, which --projected lists");
+        }
         let query = view.partitions(&database, &table.name).filter(filter);
         let query = query.map_err(|error| pointing_at_fault(error, filter))?;
 
@@ -69,14 +88,18 @@ impl Partitions {
         if self.count {
             return output::line(&query.count()?.to_string());
         }
+        self.list(&table, query.into_iter())
+    }
+
+    fn list(&self, table: &Table, partitions: impl Iterator<Item = gluestore::Result<Partition>>) -> Outcome {
         if self.reading.json {
-            return output::json_list("Partitions", query);
+            return output::json_list("Partitions", partitions);
         }
         let keys = table.keys().len().max(1);
         let mut header: Vec<&str> = table.keys().iter().map(|key| key.name.as_str()).collect();
         header.resize(keys, "VALUES");
         header.push("LOCATION");
-        let rows = query.into_iter().map(|partition| {
+        let rows = partitions.map(|partition| {
             let partition = partition?;
             let mut row: Vec<String> = partition.values.iter().map(ToString::to_string).collect();
             // A partition from before a change of keys may have more values than there are columns.

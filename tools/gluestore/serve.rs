@@ -112,7 +112,7 @@ impl Serve {
         let glue = Glue::new(store).strict(self.strict).max_request_bytes(self.max_request_bytes);
         let baseline = self.test_controls.then(|| glue.baseline()).transpose()?;
         let server = Server::new(glue)
-            .default_caller(Caller::new(&target.address.account, &target.address.region))
+            .default_caller(Caller::new(&target.address.account, target.address.region()))
             .max_requests(self.max_requests as usize)
             .request_timeout(self.request_timeout);
         Ok(baseline.into_iter().fold(server, Server::test_controls))

@@ -23,7 +23,8 @@ use crate::codec::Decoder;
 use crate::engine::{Reader, Row};
 use crate::error::{Error, ObjectKind, Quoted, Result};
 use crate::model::value::{put_values, read_values};
-use crate::model::{Partition, Text};
+use crate::model::{Partition, Text, Timestamp};
+use crate::projection::{Projection, expand};
 
 /// The partitions of one table.
 #[derive(Clone)]
@@ -110,6 +111,27 @@ impl View {
     /// If the table is missing, the error comes when the query is filtered or run.
     pub fn partitions(&self, database: &str, table: &str) -> Partitions<'_> {
         Partitions::new(self, self.reader().and_then(|reader| self.open_partitions(&reader, database, table)))
+    }
+
+    /// The partitions that Athena would read for a filter, which may be blank.
+    ///
+    /// If the table has `projection.enabled`, they are worked out one at a time from its parameters, and
+    /// registered partitions do not count. Otherwise they are the registered ones.
+    pub fn projected_partitions(
+        &self,
+        database: &str,
+        table: &str,
+        filter: &str,
+    ) -> Result<impl Iterator<Item = Result<Partition>> + use<'_>> {
+        let definition = self.table(database, table)?;
+        let projection = Projection::of(&definition)
+            .map_err(|error| error.within("the partition projection is broken"))?;
+        let now = Timestamp::from_micros((self.catalog.store().engine().clock())());
+        let registered =
+            projection.is_none().then(|| self.partitions(database, table).filter(filter)).transpose()?;
+        let projected =
+            projection.map(|projection| expand(projection, definition, filter, now)).transpose()?;
+        Ok(projected.into_iter().flatten().map(Ok).chain(registered.into_iter().flatten()))
     }
 
     /// The commit that created a partition. Updating it, or retyping the table's keys, does not change that.

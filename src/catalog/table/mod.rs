@@ -1,5 +1,6 @@
 //! Tables: reading them here, [changing](write) them, and their [versions].
 
+mod manage;
 mod merge;
 pub(super) mod record;
 mod rename;

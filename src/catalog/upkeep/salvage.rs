@@ -225,7 +225,7 @@ impl Store {
                 tx.copy_ledgers(&found)
             })?;
             if tolerate(ledger::verify(&found))?.is_none() {
-                losses.push("a governed model may be incomplete or out of date".to_owned());
+                losses.push("a governed model or a stack may be incomplete or out of date".to_owned());
             }
             target.sync()?;
             Ok(SalvageReport { counts: target.verify()?, losses })

@@ -50,7 +50,7 @@ pub(super) fn kind_of(space: u8) -> &'static str {
         keys::TABLE | keys::VERSION | keys::PLACE => "tables and versions",
         keys::PARTITION | keys::PARTITION_TALLY => "partitions",
         keys::INDEX | keys::DECLARED_INDEXES => "partition indexes",
-        keys::LEDGER | keys::LEDGER_TALLY | keys::PLAIN_LEDGER => "model and audits",
+        keys::LEDGER | keys::LEDGER_TALLY | keys::PLAIN_LEDGER => "model, audits and stacks",
         space::BLOB | space::BLOB_INDEX => "shared columns and formats",
         space::HISTORY => "history",
         space::LOG | space::SUBJECT | space::LABEL | space::KEPT => "commit log",

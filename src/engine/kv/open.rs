@@ -183,12 +183,12 @@ impl Source {
         // Its creator may have been killed before doing so.
         self.disk.sync_name().map_err(cannot_create)?;
         self.patiently(|| {
-            // A file that needs no recovery is checked before the gate, and so holds up no writer.
-            let check = check && self.open_unrepaired(true)?.is_none();
+            // redb may panic on pages that it has not checked. This check holds up no writer.
+            let is_checked = check && self.open_unrepaired(true)?.is_some();
             let gate = self.gate()?;
             gate.enter()?;
             // A writable open changes the file, so its format is read without one.
-            let due = self.probe(check)?;
+            let due = self.probe(check && !is_checked)?;
             if !due.is_empty() {
                 Opened::writable(self.file(true)?, Arc::default(), &settings.builder(true))?
                     .migrated(settings)?;

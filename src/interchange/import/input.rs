@@ -4,36 +4,11 @@ use std::fmt;
 use std::io::Read;
 
 use crate::error::{Error, Result};
+use crate::place::Place;
 
 const READ_BYTES: usize = 1 << 20;
 pub(super) const MAX_DEPTH: usize = 128;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
-
-/// A line and a column in characters, both from 1.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Place {
-    pub(super) line: u64,
-    pub(super) column: u64,
-}
-
-impl Place {
-    pub(super) fn after(self, text: &[u8]) -> Self {
-        let characters = |text: &[u8]| text.iter().filter(|byte| **byte & 0xc0 != 0x80).count() as u64;
-        match memchr::memrchr(b'\n', text) {
-            None => Self { column: self.column + characters(text), ..self },
-            Some(last) => Self {
-                line: self.line + memchr::memchr_iter(b'\n', text).count() as u64,
-                column: 1 + characters(&text[last + 1..]),
-            },
-        }
-    }
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.line, self.column)
-    }
-}
 
 /// Where the value at the start of `text` opens more than `levels` containers.
 fn passes_depth_at(text: &[u8], levels: usize) -> Option<usize> {
@@ -82,7 +57,7 @@ impl<'r> Input<'r> {
             has_ended: false,
             window: Vec::new(),
             next: 0,
-            counted: (0, Place { line: 1, column: 1 }),
+            counted: (0, Place::START),
             depth: 0,
             max_value_bytes,
             fixed_place: None,

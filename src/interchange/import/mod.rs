@@ -26,6 +26,8 @@ use self::report::Notes;
 pub use self::report::{Changes, ImportReport};
 use self::script::{Created, ScriptWalk};
 use self::source::Hashed;
+#[cfg(feature = "cloudformation")]
+pub(crate) use self::source::read_text;
 use self::staging::Staging;
 use self::walk::Walk;
 use super::snapshot::{MARK_LEN, is_snapshot};
@@ -118,7 +120,6 @@ pub(crate) struct Artifact {
     pub(crate) hash: [u8; 32],
     pub(crate) names: Vec<String>,
     pub(crate) first_database: Option<Text>,
-    pub(crate) notes: Vec<String>,
 }
 
 impl Import {
@@ -149,7 +150,6 @@ impl Import {
             hash: self.artifact.as_ref()?.finalize().into(),
             names: names.cloned().collect(),
             first_database: self.staging.first_database.clone(),
-            notes: self.notes.clone().into_list(),
         })
     }
 
@@ -215,6 +215,12 @@ impl Import {
             )));
         }
         Ok(())
+    }
+
+    /// Stores JSON that was read, as part of a transaction.
+    #[cfg(feature = "sync")]
+    pub(crate) fn apply_in(&self, tx: &mut Transaction) -> Result<ImportReport> {
+        apply::apply(self, tx)
     }
 
     /// Stores what was read as one commit, or as none if the catalog already has it all.

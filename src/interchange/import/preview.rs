@@ -6,7 +6,7 @@ use super::attachments::Content;
 use super::staging::Staged;
 use super::{Import, apply};
 use crate::catalog::{Coverage, Transaction, View};
-use crate::error::{IfPresent, Result};
+use crate::error::{IfPresent, Quoted, Result};
 use crate::model::{Column, Database, Partition, Table, Text};
 use crate::store::Store;
 
@@ -83,9 +83,13 @@ impl Import {
     /// full: against `get-tables` output, a diff reports that database's missing tables, but no other
     /// database and no partition.
     pub fn to_view(&self) -> Result<View> {
+        Ok(self.to_view_with_notes()?.0)
+    }
+
+    pub(crate) fn to_view_with_notes(&self) -> Result<(View, Vec<String>)> {
         let catalog = Store::in_memory()?.scratch_copy()?.catalog();
         if self.sole_snapshot.is_some() || self.listings.has_dump {
-            return self.apply(&catalog).and_then(|_| catalog.view());
+            return self.apply(&catalog).and_then(|report| Ok((catalog.view()?, report.into_value().notes)));
         }
         let mut coverage = Coverage { all_databases: self.listings.has_all_databases, ..Coverage::default() };
         for ((database, table), _) in self.listings.iter().filter(|(_, is_whole)| *is_whole) {
@@ -96,7 +100,7 @@ impl Import {
         }
         let staging = self.staging.view()?;
         let staged = Staged { staging: &self.staging, view: &staging, reader: staging.reader()? };
-        catalog.write(|tx| {
+        let report = catalog.write(|tx| {
             make_up_owners(&staged, tx, &mut coverage)?;
             apply::apply(self, tx)
         })?;
@@ -107,6 +111,10 @@ impl Import {
             coverage.undefined_databases.remove(&found?.object.name);
         }
         view.coverage = Some(Box::new(coverage));
-        Ok(view)
+        let unfinished = self.listings.iter().filter(|((_, table), is_whole)| table.is_none() && !is_whole);
+        let unfinished = unfinished.map(|((database, _), _)| {
+            format!("the listing of {} ends on a NextToken or is partial", Quoted(database))
+        });
+        Ok((view, report.into_value().notes.into_iter().chain(unfinished).collect()))
     }
 }

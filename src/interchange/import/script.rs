@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::input::{Input, Place};
+use super::input::Input;
 use super::listings::Owner;
 use super::report::Notes;
 use super::staging::Stager;
@@ -10,6 +10,7 @@ use crate::ddl::{Script, Statement, statement_len};
 use crate::error::{Error, Result};
 use crate::model::Text;
 use crate::model::name::stored_name;
+use crate::place::Place;
 
 /// The databases and tables that DDL has defined, and whether with `IF NOT EXISTS`.
 #[derive(Default)]
@@ -75,7 +76,7 @@ impl ScriptWalk<'_, '_> {
             })?;
             for (offset, statement) in statements {
                 let place = places.at(offset);
-                found |= !matches!(statement, Statement::NotKept(_));
+                found |= !matches!(statement, Statement::NotKept(_) | Statement::Dropped(..));
                 match self.stage(statement, place, &mut places) {
                     Ok(None) => {}
                     Ok(Some(loss)) => self.notes.add(format!("{}: not kept: {loss}", input.describe(place))),
@@ -97,6 +98,11 @@ impl ScriptWalk<'_, '_> {
         let repeated =
             || Ok(Some("an earlier statement created this, and this one says IF NOT EXISTS".to_owned()));
         match statement {
+            Statement::Dropped(database, table) if self.created.has_table(&database, &table) => Err(
+                Error::invalid("this drops a table that the input creates; remove one of the two statements"),
+            ),
+            Statement::Dropped(..) => Ok(()),
+            Statement::Command(_) => Err(Error::invalid("an import runs no commands")),
             Statement::NotKept(loss) => return Ok(Some(loss)),
             Statement::Database { mut database, if_absent } => {
                 database.name = stored_name("database", &database.name)?;
@@ -105,7 +111,7 @@ impl ScriptWalk<'_, '_> {
                 }
                 self.stager.database(*database, place)
             }
-            Statement::Table { mut table, if_absent } => {
+            Statement::Table { mut table, if_absent, .. } => {
                 let database = named("database", table.database_name.take())?;
                 table.name = stored_name("table", &table.name)?;
                 if !self.created.add((database.clone(), Some(table.name.clone())), if_absent) {

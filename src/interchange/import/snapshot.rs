@@ -1,7 +1,6 @@
 //! Snapshots as inputs of an import.
 
 use super::attachments::{Attachment, Content};
-use super::input::Place;
 use super::outline::Kind;
 use super::{Changes, Import, ImportReport};
 use crate::catalog::Transaction;
@@ -9,6 +8,7 @@ use crate::error::Result;
 use crate::interchange::snapshot::{Loaded, Record, Snapshot};
 use crate::model::Text;
 use crate::model::name::stored_name;
+use crate::place::Place;
 
 /// Fills an empty catalog.
 pub(super) fn load(snapshot: &Snapshot, tx: &mut Transaction) -> Result<ImportReport> {

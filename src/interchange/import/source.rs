@@ -111,6 +111,26 @@ pub(super) fn decoded<'r>(input: impl Read + 'r, most_times: u64) -> io::Result<
     })
 }
 
+/// A whole input that is no larger than one object may be, with `\n` for its line ends.
+#[cfg(feature = "cloudformation")]
+pub(crate) fn read_text(name: &str, input: impl Read) -> Result<String> {
+    let limits = crate::interchange::Limits::default();
+    let bytes = decoded(input, limits.max_expansion)
+        .and_then(|mut text| start_of(&mut text, limits.max_object_bytes as u64 + 1));
+    let bytes = bytes.map_err(|cause| unreadable(Path::new(name), &cause))?;
+    if bytes.len() > limits.max_object_bytes {
+        return Err(Error::invalid(format!(
+            "{name} is longer than {} bytes; split it",
+            limits.max_object_bytes
+        )));
+    }
+    let text = str::from_utf8(&bytes).map_err(|bad| {
+        let place = crate::place::Place::START.after(&bytes[..bad.valid_up_to()]);
+        Error::invalid(format!("{name}:{place}: the text is not UTF-8; save the file as UTF-8"))
+    })?;
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
 /// Hashes the bytes that are read, if it is given a hasher.
 pub(super) struct Hashed<'h, R>(pub(super) R, pub(super) Option<&'h mut blake3::Hasher>);
 

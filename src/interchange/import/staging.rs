@@ -12,7 +12,6 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::attachments::Attachment;
-use super::input::Place;
 use crate::catalog::partition::row::{Birth, RowDecoder, RowEncoder};
 use crate::catalog::{Catalog, Transaction, View};
 use crate::codec::{Decoder, malformed, prefix_end, put_varint};
@@ -22,6 +21,7 @@ use crate::engine::{Batch, Reader, Scan};
 use crate::error::{Error, Result};
 use crate::model::value::{put_text, put_texts, read_texts, take_text};
 use crate::model::{Database, Partition, Table, Text, VersionId};
+use crate::place::Place;
 use crate::store::Store;
 
 const DATABASES: u8 = FIRST_PLAIN + 0x61;

@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use super::ImportOptions;
 use super::attachments::{Attachment, Content, Sort, take};
-use super::input::{Input, Place};
+use super::input::Input;
 use super::listings::{Listings, Owner, Page};
 use super::outline::{Context, Expected, Holds, Kind, Outline};
 use super::report::Notes;
@@ -14,6 +14,7 @@ use crate::error::{Error, Quoted, Result};
 use crate::model::name::stored_name;
 use crate::model::shape::is_member;
 use crate::model::{Database, Partition, Table, Text, VersionId};
+use crate::place::Place;
 
 /// What SDKs add to a response.
 const METADATA: [&str; 4] = ["ResponseMetadata", "$metadata", "SdkResponseMetadata", "SdkHttpMetadata"];

@@ -1,0 +1,209 @@
+//! The resource types that are deployed, as objects of a catalog.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::evaluate::{Evaluator, type_of};
+use super::node::Node;
+use crate::catalog::{Outcome, Transaction, View};
+use crate::error::{IfPresent, Quoted, Result};
+use crate::model::name::stored_name;
+use crate::model::{Database, Extra, Partition, Table, Text};
+
+const TYPES: [&str; 3] = ["AWS::Glue::Database", "AWS::Glue::Table", "AWS::Glue::Partition"];
+const TRUTHS: [&str; 4] = ["Compressed", "StoredAsSubDirectories", "IsProtected", "IsStale"];
+/// Maps whose keys are the user's own.
+const FREE_MAPS: [&str; 2] = ["Parameters", "SkewedColumnValueLocationMaps"];
+
+pub(super) fn is_deployed(resource_type: &str) -> bool {
+    TYPES.contains(&resource_type)
+}
+
+#[derive(Serialize)]
+pub(super) enum Object {
+    Database(Box<Database>),
+    Table(Text, Box<Table>),
+    Partition(Text, Text, Box<Partition>),
+}
+
+/// What a resource is called in the catalog. Owners sort before what they own.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) enum Target {
+    Database(Text),
+    Table(Text, Text),
+    Partition(Text, Text, Vec<Text>),
+}
+
+impl Target {
+    pub(super) fn resource_type(&self) -> &'static str {
+        match self {
+            Self::Database(_) => TYPES[0],
+            Self::Table(..) => TYPES[1],
+            Self::Partition(..) => TYPES[2],
+        }
+    }
+
+    /// What `Ref` gives, or an attribute.
+    pub(super) fn attribute(&self, account: &str, attribute: Option<&str>) -> Option<String> {
+        match (self, attribute) {
+            (Self::Database(name) | Self::Table(_, name), None)
+            | (Self::Database(name), Some("DatabaseName")) => Some(name.to_string()),
+            (Self::Table(database, name), Some("Id")) => Some(format!("{account}|{database}|{name}")),
+            (Self::Partition(database, table, values), None | Some("Id")) => {
+                Some(format!("{account}|{database}|{table}|{}", values.join("|")))
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn exists(&self, view: &View) -> Result<bool> {
+        let found = match self {
+            Self::Database(name) => view.table_count(name).map(drop),
+            Self::Table(database, name) => view.table_fingerprint(database, name).map(drop),
+            Self::Partition(database, table, values) => {
+                view.partition_first_commit(database, table, values).map(drop)
+            }
+        };
+        Ok(found.if_present()?.is_some())
+    }
+
+    /// It may be gone already.
+    pub(super) fn delete(&self, tx: &mut Transaction) -> Result<()> {
+        let deleted = match self {
+            Self::Database(name) => tx.delete_database(name),
+            Self::Table(database, name) => tx.delete_table(database, name),
+            Self::Partition(database, table, values) => tx.delete_partition(database, table, values),
+        };
+        deleted.if_present().map(drop)
+    }
+}
+
+impl std::fmt::Display for Target {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Database(name) => name.fmt(f),
+            Self::Table(database, name) => write!(f, "{database}.{name}"),
+            Self::Partition(database, table, values) => write!(f, "{database}.{table} {}", values.join("/")),
+        }
+    }
+}
+
+impl Object {
+    pub(super) fn target(&self) -> Target {
+        match self {
+            Self::Database(database) => Target::Database(database.name.clone()),
+            Self::Table(database, table) => Target::Table(database.clone(), table.name.clone()),
+            Self::Partition(database, table, found) => {
+                Target::Partition(database.clone(), table.clone(), found.values.clone())
+            }
+        }
+    }
+
+    pub(super) fn store(self, tx: &mut Transaction) -> Result<Outcome> {
+        match self {
+            Self::Database(database) => tx.merge_database(*database),
+            Self::Table(database, table) => Ok(tx.merge_table(&database, *table, false)?.0),
+            Self::Partition(database, table, partition) => {
+                let mut outcome = Outcome::Unchanged;
+                tx.merge_partitions((&database, &table), [Ok(*partition)].into_iter(), false, |found| {
+                    outcome = found
+                })?;
+                Ok(outcome)
+            }
+        }
+    }
+}
+
+/// Everything is text by now. The model reads numbers from text, but not truth values.
+fn coerce(value: &mut Value) {
+    value.as_array_mut().into_iter().flatten().for_each(coerce);
+    for (name, member) in
+        value.as_object_mut().into_iter().flatten().filter(|(name, _)| !FREE_MAPS.contains(&name.as_str()))
+    {
+        match member
+            .as_str()
+            .filter(|_| TRUTHS.contains(&name.as_str()))
+            .map(|text| text.to_lowercase().parse::<bool>())
+        {
+            Some(Ok(truth)) => *member = truth.into(),
+            _ => coerce(member),
+        }
+    }
+}
+
+impl Evaluator<'_> {
+    fn input<T: DeserializeOwned>(&mut self, properties: &Node, name: &str) -> Result<T> {
+        let node = properties
+            .get(name)
+            .ok_or_else(|| properties.fault(format_args!("this resource needs {name}")))?;
+        let mut value = self.value(node)?;
+        coerce(&mut value);
+        serde_json::from_value(value).map_err(|fault| node.fault(format_args!("in {name}: {fault:.300}")))
+    }
+
+    fn name_in(&mut self, properties: &Node, name: &str, what: &str) -> Result<Text> {
+        stored_name(what, &self.input::<Text>(properties, name)?).map_err(|error| properties.fault(error))
+    }
+
+    fn warn_of_unknown<'e>(&mut self, node: &Node, extras: impl IntoIterator<Item = &'e Extra>) {
+        for (name, _) in extras.into_iter().flat_map(Extra::iter) {
+            self.warn(
+                node,
+                format_args!("{} is no member that gluestore knows; it is stored as it is", Quoted(name)),
+            );
+        }
+    }
+
+    fn check_catalog_id(&mut self, properties: &Node) -> Result<()> {
+        let Some(node) = properties.get("CatalogId") else { return Ok(()) };
+        match self.value(node)?.as_str().filter(|given| *given != self.scope.account) {
+            Some(other) => Err(node.fault(format_args!(
+                "the CatalogId {} is another account's; give it with --account",
+                Quoted(other)
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn object(&mut self, id: &str, resource: &Node) -> Result<Object> {
+        let properties =
+            resource.get("Properties").ok_or_else(|| resource.fault("this resource needs Properties"))?;
+        self.check_catalog_id(properties)?;
+        let generated = self.generated_name(id);
+        let own_name = |what, name: &str| {
+            stored_name(what, if name.is_empty() { &generated } else { name })
+                .map_err(|error| properties.fault(error))
+        };
+        if type_of(resource) == TYPES[0] {
+            let mut database: Database = self.input(properties, "DatabaseInput")?;
+            if database.name.is_empty() && properties.get("DatabaseName").is_some() {
+                database.name = self.input(properties, "DatabaseName")?;
+            }
+            self.warn_of_unknown(properties, [&database.extra]);
+            return Ok(Object::Database(
+                Database { name: own_name("database", &database.name)?, ..database }.into(),
+            ));
+        }
+        let database = self.name_in(properties, "DatabaseName", "database")?;
+        if type_of(resource) == TYPES[1] {
+            let table: Table = self.input(properties, "TableInput")?;
+            self.warn_of_unknown(
+                properties,
+                table.storage_descriptor.iter().map(|found| &found.format.extra).chain([&table.extra]),
+            );
+            if let Some(node) = properties.get("OpenTableFormatInput") {
+                self.warn(
+                    node,
+                    "OpenTableFormatInput is not carried out, so the table gets no Iceberg metadata",
+                );
+            }
+            return Ok(Object::Table(
+                database,
+                Table { name: own_name("table", &table.name)?, ..table }.into(),
+            ));
+        }
+        let table = self.name_in(properties, "TableName", "table")?;
+        Ok(Object::Partition(database, table, self.input(properties, "PartitionInput")?))
+    }
+}

@@ -1,0 +1,350 @@
+//! A DuckDB view over each table's files.
+
+use crate::catalog::View;
+use crate::error::Result;
+use crate::model::name::is_invisible;
+use crate::model::value::HIVE_NULL;
+use crate::model::{Column, HiveType, Table, TableFormat, Text};
+use crate::projection::{Domain, Piece, Projection};
+
+/// Any file below a folder but those that Hive takes for hidden.
+const FILES: &str = "**/[!_.]*";
+const FILE_ENDINGS: [&str; 8] = [".parquet", ".json", ".jsonl", ".csv", ".tsv", ".txt", ".gz", ".zst"];
+/// Named so that no column is likely to be.
+const PATH_COLUMN: &str = "gluestore$path";
+
+/// Why a table gets no view.
+type Skipped = &'static str;
+
+fn string(text: &str) -> String {
+    let plain = |run: &str| format!("'{}'", run.replace('\'', "''"));
+    if !text.contains(is_invisible) {
+        return plain(text);
+    }
+    let pieces = text
+        .chars()
+        .map(|c| if is_invisible(c) { format!("chr({})", c as u32) } else { plain(&c.to_string()) });
+    format!("({})", Vec::from_iter(pieces).join(" || "))
+}
+
+pub(super) fn name(name: &str) -> Result<String, Skipped> {
+    let is_quotable = !name.is_empty() && !name.contains(is_invisible);
+    is_quotable.then(|| format!("\"{}\"", name.replace('"', "\"\""))).ok_or("a name cannot be quoted")
+}
+
+fn joined(items: impl IntoIterator<Item = Result<String, Skipped>>) -> Result<String, Skipped> {
+    Ok(items.into_iter().collect::<Result<Vec<_>, _>>()?.join(", "))
+}
+
+/// `None` for a type that is left as the reader finds it.
+fn type_name(hive: &HiveType) -> Option<String> {
+    Some(match hive {
+        HiveType::String | HiveType::Char(_) | HiveType::Varchar(_) => "VARCHAR".to_owned(),
+        HiveType::Binary => "BLOB".to_owned(),
+        HiveType::Decimal { precision: precision @ 1..=38, scale } if scale <= precision => {
+            hive.to_string().to_uppercase()
+        }
+        HiveType::Boolean
+        | HiveType::TinyInt
+        | HiveType::SmallInt
+        | HiveType::Int
+        | HiveType::BigInt
+        | HiveType::Float
+        | HiveType::Double
+        | HiveType::Date
+        | HiveType::Timestamp => hive.to_string().to_uppercase(),
+        HiveType::Array(element) => format!("{}[]", type_name(element)?),
+        HiveType::Map(pair) => format!("MAP({}, {})", type_name(&pair[0])?, type_name(&pair[1])?),
+        HiveType::Struct(fields) if !fields.is_empty() => {
+            let field =
+                |(field, hive): &(String, _)| Some(format!("{} {}", name(field).ok()?, type_name(hive)?));
+            format!("STRUCT({})", fields.iter().map(field).collect::<Option<Vec<_>>>()?.join(", "))
+        }
+        _ => return None,
+    })
+}
+
+/// As in Hive, a value that does not fit is null.
+fn cast(value: String, hive: &HiveType) -> String {
+    type_name(hive).map_or(value.clone(), |name| format!("TRY_CAST({value} AS {name})"))
+}
+
+fn is_nested(hive: &HiveType) -> bool {
+    matches!(hive, HiveType::Array(_) | HiveType::Map(_) | HiveType::Struct(_) | HiveType::Union(_))
+}
+
+/// A location as a pattern that matches only itself.
+fn literally(location: &str) -> String {
+    let location = ["s3a://", "s3n://"]
+        .iter()
+        .find_map(|scheme| Some(format!("s3://{}", location.strip_prefix(scheme)?)))
+        .unwrap_or(location.to_owned());
+    location.chars().map(|c| if "*?[".contains(c) { format!("[{c}]") } else { c.to_string() }).collect()
+}
+
+fn files_in(folder: &str) -> String {
+    if FILE_ENDINGS.iter().any(|ending| folder.ends_with(ending)) && !folder.ends_with('*') {
+        return folder.to_owned();
+    }
+    format!("{}/{FILES}", folder.trim_end_matches('/'))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Reader {
+    Parquet,
+    Json,
+    /// With whether fields may be quoted.
+    Delimited(bool),
+}
+
+struct Source<'t> {
+    table: &'t Table,
+    reader: Reader,
+}
+
+impl Source<'_> {
+    fn character(&self, names: &[&str], usual: char) -> String {
+        string(&self.table.character_setting(names, usual).to_string())
+    }
+
+    fn csv_options(&self, is_quoted: bool) -> Result<String, Skipped> {
+        // Without a serde, only a crawler's parameters tell.
+        let delimiter = self
+            .table
+            .field_delimiter()
+            .unwrap_or_else(|| self.table.character_setting(&["delimiter", "field.delim"], ','));
+        let (delimiter, quote) = (string(&delimiter.to_string()), self.character(&["quoteChar"], '"'));
+        let dialect = if is_quoted {
+            // The serde's own escape is a backslash, but it reads a doubled quote too, and files nearly always have those.
+            let escape = self
+                .table
+                .serde_setting("escapeChar")
+                .filter(|escape| *escape != "\\")
+                .map_or(quote.clone(), string);
+            format!("delim = {delimiter}, quote = {quote}, escape = {escape}")
+        } else {
+            let null = string(self.table.serde_setting("serialization.null.format").unwrap_or("\\N"));
+            format!("delim = {delimiter}, quote = '', escape = '', nullstr = {null}")
+        };
+        let skipped: u32 = self
+            .table
+            .serde_setting("skip.header.line.count")
+            .and_then(|count| count.trim().parse().ok())
+            .unwrap_or(0);
+        let columns = joined(
+            self.table.columns().iter().map(|column| Ok(format!("{}: 'VARCHAR'", name(&column.name)?))),
+        )?;
+        Ok(format!(
+            "{dialect}, header = false, skip = {skipped}, auto_detect = false, null_padding = true, strict_mode = false, columns = {{{columns}}}"
+        ))
+    }
+
+    /// The rows of some files. A declared column that none of them has is null.
+    fn rows(&self, pattern: &str, options: &str) -> Result<String, Skipped> {
+        let pattern = string(pattern);
+        let (read, null) = match self.reader {
+            Reader::Delimited(is_quoted) => {
+                return Ok(format!("read_csv({pattern}, {}, {options})", self.csv_options(is_quoted)?));
+            }
+            Reader::Parquet => (format!("read_parquet({pattern}, "), "NULL"),
+            Reader::Json => (
+                format!(
+                    "read_json_auto({pattern}, format = 'auto', records = true, maximum_depth = 1, sample_size = -1, "
+                ),
+                "NULL::JSON",
+            ),
+        };
+        let declared = joined(
+            self.table.columns().iter().map(|column| Ok(format!("{null} AS {}", name(&column.name)?))),
+        )?;
+        Ok(format!(
+            "(SELECT {declared} WHERE false\n    UNION ALL BY NAME SELECT * FROM {read}union_by_name = true, {options}))"
+        ))
+    }
+
+    fn column(&self, column: &Column) -> Result<String, Skipped> {
+        let (own, hive) = (format!("f.{}", name(&column.name)?), column.hive_type());
+        let value = match (self.reader, &hive) {
+            (Reader::Json, _) if !is_nested(&hive) => cast(format!("({own} ->> '$')"), &hive),
+            (Reader::Delimited(_), HiveType::Array(element)) if !is_nested(element) => cast(
+                format!(
+                    "string_split({own}, {})",
+                    self.character(&["collection.delim", "colelction.delim"], '\u{2}')
+                ),
+                &hive,
+            ),
+            (Reader::Delimited(_), _) if is_nested(&hive) => own,
+            _ => cast(own, &hive),
+        };
+        Ok(format!("{value} AS {}", name(&column.name)?))
+    }
+
+    /// `key` gives the text of each partition key.
+    fn select(
+        &self,
+        pattern: &str,
+        options: &str,
+        key: impl Fn(usize) -> Result<String, Skipped>,
+    ) -> Result<String, Skipped> {
+        let keys = self.table.keys().iter().enumerate().map(|(position, column)| {
+            Ok(format!("{} AS {}", cast(key(position)?, &column.hive_type()), name(&column.name)?))
+        });
+        let list = self
+            .table
+            .columns()
+            .iter()
+            .map(|column| self.column(column))
+            .chain(keys)
+            .collect::<Result<Vec<_>, _>>()?;
+        Ok(format!("SELECT\n  {}\nFROM {} AS f", list.join(",\n  "), self.rows(pattern, options)?))
+    }
+
+    fn folder(&self, location: &str, values: &[Text]) -> Result<String, Skipped> {
+        let value = |key: usize| {
+            Ok(values
+                .get(key)
+                .filter(|value| *value != HIVE_NULL)
+                .map_or("NULL".to_owned(), |value| string(value)))
+        };
+        self.select(&files_in(&literally(location)), "hive_partitioning = false", value)
+    }
+
+    fn key_in_path(&self, position: usize) -> Result<String, Skipped> {
+        Ok(format!("f.{}", name(&self.table.keys()[position].name)?))
+    }
+
+    /// Every `key=value` folder under the table's location.
+    fn hive_folders(&self, location: &str) -> Result<String, Skipped> {
+        let pattern = literally(location.trim_end_matches('/')) + &"/*=*".repeat(self.table.keys().len());
+        self.select(&files_in(&pattern), "hive_partitioning = true, hive_types_autocast = false", |key| {
+            self.key_in_path(key)
+        })
+    }
+
+    /// The folders that fit a location template. A value with slashes in it spans as many folders.
+    fn template(&self, pieces: &[Piece], domains: &[Domain]) -> Result<String, Skipped> {
+        let (mut pattern, mut regex, mut groups) = (String::new(), String::new(), Vec::new());
+        for piece in pieces {
+            match piece {
+                Piece::Text(text) => {
+                    pattern += &literally(text);
+                    let path = if regex.is_empty() {
+                        text.split_once("://").map_or(text.as_str(), |(_, path)| path)
+                    } else {
+                        text
+                    };
+                    regex.extend(
+                        path.chars()
+                            .flat_map(|c| c.is_ascii_punctuation().then_some('\\').into_iter().chain([c])),
+                    );
+                }
+                Piece::Key(key) => {
+                    let slashes = domains[*key].slashes();
+                    pattern += &format!("*{}", "/*".repeat(slashes));
+                    regex += &format!("([^/]*{})", "/[^/]*".repeat(slashes));
+                    groups.push(*key);
+                }
+            }
+        }
+        let value = |key: usize| {
+            let group = 1 + groups.iter().position(|group| *group == key).unwrap_or(0);
+            Ok(format!("regexp_extract(f.\"{PATH_COLUMN}\", {}, {group})", string(&regex)))
+        };
+        self.select(
+            &files_in(&pattern),
+            &format!("hive_partitioning = false, filename = '{PATH_COLUMN}'"),
+            value,
+        )
+    }
+
+    /// The registered partitions: those in their usual folders in one scan, and each of the others in its own.
+    fn registered(&self, location: &str, view: &View, database: &str) -> Result<Result<String, Skipped>> {
+        let (mut usual, mut selects) = (Vec::new(), Vec::new());
+        for partition in view.partitions(database, &self.table.name) {
+            let partition = partition?;
+            let folder = self.table.new_partition(&partition.values);
+            match partition
+                .location()
+                .filter(|own| !own.is_empty() && Some(own.trim_end_matches('/')) != folder.location())
+            {
+                _ if partition.values.len() != self.table.keys().len() => {}
+                Some(own) => selects.push(self.folder(own, &partition.values)),
+                None => {
+                    let values = partition
+                        .values
+                        .iter()
+                        .map(|value| string(if value.is_empty() { HIVE_NULL } else { value }));
+                    usual.push(format!("[{}]", Vec::from_iter(values).join(", ")));
+                }
+            }
+        }
+        if !usual.is_empty() {
+            let key = |position| Ok(format!("coalesce({}, '{HIVE_NULL}')", self.key_in_path(position)?));
+            let filter = joined((0..self.table.keys().len()).map(key))
+                .map(|keys| format!("\nWHERE [{keys}] IN (\n  {})", usual.join(",\n  ")));
+            selects.insert(0, filter.and_then(|filter| Ok(self.hive_folders(location)? + &filter)));
+        } else if selects.is_empty() {
+            selects.push(self.hive_folders(location));
+        }
+        Ok(selects.into_iter().collect::<Result<Vec<_>, _>>().map(|selects| selects.join("\nUNION ALL\n")))
+    }
+}
+
+fn reader_of(table: &Table) -> Result<Reader, Skipped> {
+    let [input, serde] = table.format_classes();
+    let named = if serde.is_empty() {
+        table.parameter("classification").unwrap_or_default().to_lowercase()
+    } else {
+        serde
+    };
+    match table.format() {
+        TableFormat::Parquet => Ok(Reader::Parquet),
+        TableFormat::View => Err("it is a view, in another engine's SQL"),
+        TableFormat::Hive if table.columns().is_empty() => Err("it declares no columns"),
+        TableFormat::Hive
+            if !input.is_empty() && !input.contains("textinputformat") && !input.contains("json") =>
+        {
+            Err("DuckDB has no reader for its input format")
+        }
+        TableFormat::Hive if named.contains("json") => Ok(Reader::Json),
+        TableFormat::Hive if named.contains("csv") => Ok(Reader::Delimited(true)),
+        TableFormat::Hive if named.is_empty() || named.contains("lazysimpleserde") => {
+            Ok(Reader::Delimited(false))
+        }
+        TableFormat::Hive => Err("DuckDB has no reader for its serde"),
+        _ => Err("its files cannot be read without its own log"),
+    }
+}
+
+fn query(view: &View, database: &str, table: &Table) -> Result<Result<String, Skipped>> {
+    if table.format() == TableFormat::Iceberg {
+        let metadata = table.parameter("metadata_location").ok_or("it has no metadata_location");
+        return Ok(metadata.map(|metadata| format!("SELECT * FROM iceberg_scan({})", string(metadata))));
+    }
+    let (reader, location) = (reader_of(table), table.location().filter(|location| !location.is_empty()));
+    let (source, location) = match (reader, location) {
+        (Ok(reader), Some(location)) => (Source { table, reader }, location),
+        (reader, _) => return Ok(reader.and(Err("it has no location"))),
+    };
+    Ok(match Projection::of(table) {
+        _ if table.columns().is_empty() => {
+            Ok(format!("SELECT * FROM read_parquet({})", string(&files_in(&literally(location)))))
+        }
+        Err(_) => Err("its partition projection is broken"),
+        Ok(Some(Projection { template: Some(pieces), domains })) => source.template(&pieces, &domains),
+        Ok(Some(_)) => source.hive_folders(location),
+        Ok(None) if table.keys().is_empty() => source.folder(location, &[]),
+        Ok(None) => source.registered(location, view, database)?,
+    })
+}
+
+/// The statement for a table and true, or else a comment that says why there is none.
+pub(super) fn create_view(view: &View, database: &str, table: &Table) -> Result<(String, bool)> {
+    let statement = query(view, database, table)?.and_then(|query| {
+        Ok(format!("CREATE OR REPLACE VIEW {}.{} AS\n{query};\n", name(database)?, name(&table.name)?))
+    });
+    Ok(match statement {
+        Ok(statement) => (statement, true),
+        Err(why) => (format!("-- No view for {:?}: {why}.\n", format!("{database}.{}", table.name)), false),
+    })
+}

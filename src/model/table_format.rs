@@ -1,0 +1,98 @@
+//! Telling a table's format from the marks that engines leave on it.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::Table;
+use crate::error::{Error, Quoted};
+
+/// What kind of table it is. It is displayed and parsed in lower case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum TableFormat {
+    /// Files in folders, in any format but Parquet.
+    Hive,
+    /// The same in Parquet.
+    Parquet,
+    /// Apache Iceberg.
+    Iceberg,
+    /// Delta Lake.
+    Delta,
+    /// Apache Hudi.
+    Hudi,
+    /// A view.
+    View,
+}
+
+impl Table {
+    /// The input format and the serde, in lower case.
+    pub(crate) fn format_classes(&self) -> [String; 2] {
+        let format = self.storage_descriptor.as_ref().map(|descriptor| &descriptor.format);
+        let serde = format.and_then(|format| format.serde_info.as_ref()?.serialization_library.as_deref());
+        [format.and_then(|format| format.input_format.as_deref()), serde]
+            .map(|class| class.unwrap_or_default().to_lowercase())
+    }
+
+    /// A setting of the serde, which Hive reads from the table's parameters too.
+    pub(crate) fn serde_setting(&self, name: &str) -> Option<&str> {
+        let serde = self.storage_descriptor.as_ref()?.format.serde_info.as_ref();
+        self.parameter(name).or_else(|| serde?.parameters.as_ref()?.get(name))
+    }
+
+    /// The first of these settings that it has, as a character. A number stands for the character with that code.
+    pub(crate) fn character_setting(&self, names: &[&str], usual: char) -> char {
+        let given = names.iter().find_map(|name| self.serde_setting(name)).unwrap_or_default();
+        let character = given.parse::<u8>().ok().map(char::from).or((given == "\\t").then_some('\t'));
+        character.or(given.chars().next()).unwrap_or(usual)
+    }
+
+    /// What separates the fields, if its serde reads delimited text.
+    pub(crate) fn field_delimiter(&self) -> Option<char> {
+        match self.storage_descriptor.as_ref()?.format.serde_info.as_ref()?.serialization_library.as_ref()? {
+            serde if serde.ends_with("OpenCSVSerde") => Some(self.character_setting(&["separatorChar"], ',')),
+            serde if serde.ends_with("LazySimpleSerDe") => {
+                Some(self.character_setting(&["field.delim", "serialization.format"], '\u{1}'))
+            }
+            _ => None,
+        }
+    }
+
+    /// Tells the format from `TableType`, the parameters `table_type`, `table-format`,
+    /// `spark.sql.sources.provider` and `classification`, and the input format and serde.
+    pub fn format(&self) -> TableFormat {
+        let marks = ["table_type", "table-format", "spark.sql.sources.provider", "classification"];
+        let is_marked = |name| {
+            marks.iter().filter_map(|mark| self.parameter(mark)).any(|mark| mark.eq_ignore_ascii_case(name))
+        };
+        let classes = self.format_classes();
+        let has_class = |name| classes.iter().any(|class| class.contains(name));
+        match () {
+            () if self.is_view() => TableFormat::View,
+            () if is_marked("iceberg") || has_class("iceberg") => TableFormat::Iceberg,
+            () if is_marked("delta") || has_class("io.delta") => TableFormat::Delta,
+            () if is_marked("hudi") || has_class("hoodie") => TableFormat::Hudi,
+            () if has_class("parquet") || (classes[1].is_empty() && is_marked("parquet")) => {
+                TableFormat::Parquet
+            }
+            () => TableFormat::Hive,
+        }
+    }
+}
+
+impl fmt::Display for TableFormat {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+impl FromStr for TableFormat {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let mut formats =
+            [Self::Hive, Self::Parquet, Self::Iceberg, Self::Delta, Self::Hudi, Self::View].into_iter();
+        formats.find(|format| format.to_string().eq_ignore_ascii_case(text)).ok_or_else(|| {
+            Error::invalid(format!("{} is not hive, parquet, iceberg, delta, hudi or view", Quoted(text)))
+        })
+    }
+}

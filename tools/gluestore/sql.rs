@@ -1,0 +1,120 @@
+//! `sql`.
+
+use std::io::Read;
+
+use gluestore::sql::{self, Answer};
+use gluestore::{Revision, Store};
+use serde_json::json;
+
+use crate::common::text::{printable, printable_lines};
+use crate::common::{self, Failure, Outcome};
+use crate::{Target, changes, output};
+
+const MAX_SCRIPT_BYTES: u64 = 64 << 20;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "For example: gluestore sql \"ALTER TABLE lake.events ADD COLUMNS (country string) CASCADE\""
+)]
+pub struct Sql {
+    /// One or more statements in Athena's DDL; - is standard input
+    #[arg(allow_hyphen_values = true)]
+    statement: String,
+    /// The database of the tables that name none
+    #[arg(long, value_name = "DB", default_value = "default")]
+    database: String,
+    /// Where a new table goes if neither it nor its database has a location
+    #[arg(long, value_name = "URL", env = "GLUESTORE_WAREHOUSE")]
+    warehouse: Option<String>,
+    /// Run SHOW on the past: a commit number, a label, a date or time, or an age such as 2h
+    #[arg(long, value_name = "REV")]
+    at: Option<Revision>,
+    /// Show the difference that it would make, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// The commit's message [default: the start of the statement]
+    #[arg(short, long)]
+    message: Option<String>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+fn print(answer: &Answer) -> Outcome {
+    match answer {
+        Answer::Names(names) if !names.is_empty() => {
+            output::line(&Vec::from_iter(names.iter().map(|name| printable(name))).join("\n"))
+        }
+        Answer::Ddl(text) => output::line(&printable_lines(text.trim_end())),
+        Answer::Properties(properties) => output::columns(
+            &[],
+            properties.iter().map(|(name, value)| Ok(vec![name.to_string(), value.to_string()])),
+        )
+        .map(drop),
+        Answer::Note(note) => {
+            common::note(note);
+            Ok(())
+        }
+        _ => Ok(()),
+    }
+}
+
+impl Sql {
+    fn text(&self) -> Outcome<String> {
+        if self.statement != "-" {
+            return Ok(self.statement.clone());
+        }
+        let mut text = String::new();
+        match std::io::stdin().take(MAX_SCRIPT_BYTES + 1).read_to_string(&mut text) {
+            Ok(len) if len as u64 <= MAX_SCRIPT_BYTES => Ok(text),
+            Ok(_) => {
+                Err(Failure::Usage("the script is longer than 64 MiB; split it, or use import".to_owned()))
+            }
+            Err(cause) => Err(Failure::Usage(format!("cannot read standard input: {cause}"))),
+        }
+    }
+
+    pub fn run(&self, target: &Target) -> Outcome {
+        let text = self.text()?;
+        let script = self.warehouse.iter().fold(sql::Sql::parse(&text, &self.database)?, sql::Sql::warehouse);
+        if script.is_query() || self.at.is_some() {
+            let catalog = target.address.catalog_in(&common::open_read_only(&target.store)?)?;
+            let answers = script.query(&common::view_at(&catalog, self.at.as_ref())?)?;
+            return if self.json {
+                output::json(&json!({"Answers": answers}))
+            } else {
+                answers.iter().try_for_each(print)
+            };
+        }
+        // Only the first words, since properties further on may be secret.
+        let start = Vec::from_iter(
+            text.split(['(', '\'', '"']).next().unwrap_or_default().split_whitespace().take(8),
+        )
+        .join(" ");
+        let run = |store: Store| {
+            let catalog = target.address.as_user_in(&store)?;
+            let committed = catalog.write(|tx| {
+                tx.set_message(self.message.clone().unwrap_or_else(|| format!("sql: {start}")));
+                script.run(tx)
+            })?;
+            Ok((catalog, committed))
+        };
+        let (catalog, committed) = if self.dry_run {
+            run(common::copy_to_try(&target.store)?)
+        } else {
+            common::change_or_create(&target.store, run)
+        }?;
+        let (changed, answers) = (committed.changed(), committed.clone().into_value());
+        if self.json {
+            let commit = (changed && !self.dry_run).then(|| committed.number());
+            return output::json(
+                &json!({"Commit": commit, "Changed": changed, "DryRun": self.dry_run, "Answers": answers}),
+            );
+        }
+        answers.iter().try_for_each(print)?;
+        if self.dry_run && changed {
+            changes::print_since(&catalog, committed.number() - 1)?;
+        }
+        output::conclusion(&committed, self.dry_run)
+    }
+}

@@ -1,0 +1,194 @@
+//! `pull` and `push`.
+
+use std::io::{IsTerminal, stdin};
+
+use gluestore::sync::{Fetched, Remote, RemoteOptions, SyncOptions};
+use gluestore::{Revision, Store};
+
+use crate::changes::Printer;
+use crate::common::text::{counted, printable};
+use crate::common::{self, Failure, Outcome};
+use crate::import::{Summary, print_changes};
+use crate::{Target, output};
+
+const SIGNING_IN: &str =
+    "Credentials, and the region unless --region is given, come from AWS's standard chain.";
+
+#[derive(clap::Args)]
+struct Live {
+    /// A URL to call instead of AWS's for the region
+    #[arg(long, value_name = "URL")]
+    endpoint: Option<String>,
+    /// The account that owns the live catalog, if that is not the caller's
+    #[arg(long, value_name = "ID")]
+    catalog_id: Option<String>,
+    /// A profile in ~/.aws
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
+    /// Only this database
+    #[arg(long, value_name = "DB")]
+    database: Option<String>,
+    /// Show the changes, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = SIGNING_IN)]
+pub struct Pull {
+    #[command(flatten)]
+    live: Live,
+    /// Only test the connection
+    #[arg(long)]
+    check: bool,
+    /// Archived table versions too, at a call for each table
+    #[arg(long)]
+    versions: bool,
+    /// Column statistics too, at a call for each table and each partition
+    #[arg(long)]
+    statistics: bool,
+    /// The commit's message
+    #[arg(short, long)]
+    message: Option<String>,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = SIGNING_IN)]
+pub struct Push {
+    #[command(flatten)]
+    live: Live,
+    /// Also delete what only the live catalog has
+    #[arg(long)]
+    prune: bool,
+    /// Write without asking
+    #[arg(short, long)]
+    yes: bool,
+    /// Push a past state: a commit number, a label, a date or time, or an age such as 2h
+    #[arg(long, value_name = "REV")]
+    at: Option<Revision>,
+}
+
+impl Live {
+    fn connect(&self, target: &Target) -> Outcome<Remote> {
+        let mut options = target.address.region.iter().fold(RemoteOptions::new(), RemoteOptions::region);
+        options = self.endpoint.iter().fold(options, RemoteOptions::endpoint);
+        options = self.catalog_id.iter().fold(options, RemoteOptions::catalog_id);
+        Ok(Remote::connect(self.profile.iter().fold(options, RemoteOptions::profile))?)
+    }
+
+    fn fetch(&self, remote: &Remote, options: SyncOptions) -> Outcome<Fetched> {
+        let (spinner, options) = (
+            common::spinner("reading"),
+            self.database.as_deref().into_iter().fold(options, SyncOptions::database),
+        );
+        let fetched =
+            remote.fetch(options, |objects| spinner.set_message(format!("read {objects} objects")))?;
+        drop(spinner);
+        fetched.notes().iter().for_each(|note| common::note(note));
+        Ok(fetched)
+    }
+}
+
+impl Pull {
+    pub fn run(&self, target: &Target) -> Outcome {
+        target.address.catalog_in(&Store::in_memory()?)?;
+        let (remote, dry_run) = (self.live.connect(target)?, self.live.dry_run);
+        if self.check {
+            remote.check()?;
+            return match self.live.json {
+                true => output::json(&serde_json::json!({"Endpoint": remote.endpoint()})),
+                false => output::line(&printable(&format!(
+                    "{} answers, and lets these credentials list databases.",
+                    remote.endpoint()
+                ))),
+            };
+        }
+        let fetched = self
+            .live
+            .fetch(&remote, SyncOptions::new().versions(self.versions).statistics(self.statistics))?;
+        let mirror = |store: Store| {
+            let _spinner = common::spinner("storing");
+            Ok(target.address.as_user_in(&store)?.write(|tx| {
+                tx.set_message(
+                    self.message.clone().unwrap_or_else(|| format!("pull from {}", remote.endpoint())),
+                );
+                fetched.mirror(tx)
+            })?)
+        };
+        let committed = if dry_run {
+            mirror(common::copy_to_try(&target.store)?)
+        } else {
+            common::change_or_create(&target.store, mirror)
+        }?;
+        let (changed, report) = (committed.changed(), committed.clone().into_value());
+        report.notes.iter().for_each(|note| common::note(note));
+        if self.live.json {
+            return output::json(&Summary {
+                commit: (changed && !dry_run).then(|| committed.number()),
+                changed,
+                dry_run,
+                report: &report,
+            });
+        }
+        print_changes(&report).and_then(|()| output::conclusion(&committed, dry_run))
+    }
+}
+
+impl Push {
+    fn confirm(&self, question: &str) -> Outcome {
+        if self.yes {
+            return Ok(());
+        }
+        common::say(&format!("{question} Type yes to go on."));
+        let mut answer = String::new();
+        match stdin().read_line(&mut answer) {
+            Ok(_) if ["y", "yes"].contains(&answer.trim().to_lowercase().as_str()) => Ok(()),
+            _ if stdin().is_terminal() => Err(Failure::Usage("nothing was written".to_owned())),
+            _ => {
+                Err(Failure::Usage("nothing was written; give --yes to push without being asked".to_owned()))
+            }
+        }
+    }
+
+    pub fn run(&self, target: &Target) -> Outcome {
+        let catalog = target.address.catalog_in(&common::open_read_only(&target.store)?)?;
+        let view = common::view_at(&catalog, self.at.as_ref())?;
+        if view.databases().next().is_none() {
+            let (account, region) = (catalog.account(), catalog.region());
+            return Err(Failure::Usage(format!(
+                "the store has no databases for {account} in {region}, so there is nothing to push"
+            )));
+        }
+        let remote = self.live.connect(target)?;
+        let fetched = self.live.fetch(&remote, SyncOptions::new())?;
+        let (push, mut printer) = (fetched.plan_push(&view, self.prune)?, Printer::new(self.live.json));
+        // Nothing is written unless it was shown, so a closed pipe is an error here.
+        let shown = push
+            .changes()
+            .iter()
+            .try_for_each(|change| printer.print(change))
+            .and_then(|()| printer.finish(0, "differences"));
+        shown.map_err(|_| {
+            Failure::Usage("the changes could not be shown, so nothing was written".to_owned())
+        })?;
+        if push.spared() > 0 {
+            common::note(&format!(
+                "{} that the store lacks will stay; --prune deletes them",
+                counted(push.spared(), "live object")
+            ));
+        }
+        if self.live.dry_run || push.changes().is_empty() {
+            return Ok(());
+        }
+        let changes = counted(push.changes().len() as u64, "change");
+        self.confirm(&format!("Write {changes} to {}?", remote.endpoint()))?;
+        let spinner = common::spinner("writing");
+        push.apply(&remote, |done| spinner.set_message(format!("wrote {done} of {changes}")))?;
+        drop(spinner);
+        common::say(&format!("Wrote {changes} to {}.", remote.endpoint()));
+        Ok(())
+    }
+}
