@@ -15,7 +15,9 @@ fn matches(found: &str, expected: &str) -> bool {
 
 fn run_page(page: &Path) -> usize {
     let (folder, text) = (Folder::new(), fs::read_to_string(page).unwrap());
-    folder.write("examples/lake.json", fs::read(LAKE).unwrap());
+    for name in ["lake.json", "stack.yaml"] {
+        folder.write(&format!("examples/{name}"), fs::read(Path::new(LAKE).with_file_name(name)).unwrap());
+    }
     let blocks = text.split("```console").skip(1).map(|rest| rest.split("\n```").next().unwrap());
     let examples: Vec<&str> = blocks.flat_map(|block| block.split("\n$ ").skip(1)).collect();
     for example in &examples {

@@ -1,0 +1,75 @@
+"""Real DuckDB reads local files through the views that catalog-dump writes."""
+
+import datetime
+import decimal
+import subprocess
+from pathlib import Path
+
+import duckdb
+import pytest
+from conftest import PROGRAM
+
+DAY = datetime.date(2026, 8, 1)
+
+
+@pytest.fixture
+def rows(tmp_path):
+    def read(ddl, files):
+        for name, content in files.items():
+            path = tmp_path / "db" / "t" / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if name.endswith(".parquet"):
+                duckdb.sql(content).write_parquet(str(path))
+            else:
+                path.write_text(content)
+        script = "CREATE DATABASE db; USE db;" + ddl.replace("HERE", str(tmp_path / "db" / "t"))
+        subprocess.run([PROGRAM, "sql", script, "--warehouse", tmp_path], cwd=tmp_path, check=True)
+        dump = [Path(PROGRAM).with_name("catalog-dump"), "--format", "duckdb"]
+        connection = duckdb.connect(config={"autoinstall_known_extensions": False})
+        connection.execute(subprocess.check_output(dump, cwd=tmp_path, text=True))
+        return connection.sql("SELECT * FROM db.t ORDER BY ALL").fetchall()
+
+    return read
+
+
+def test_parquet_has_the_registered_partitions_wherever_they_are(rows):
+    ddl = """CREATE EXTERNAL TABLE t (id bigint, `a"b` string) PARTITIONED BY (dt date, r string) STORED AS PARQUET;
+        ALTER TABLE t ADD PARTITION (dt='2026-08-01', r='a/b') PARTITION (dt='2026-08-01', r='empty')
+            PARTITION (dt='2026-08-01', r='__HIVE_DEFAULT_PARTITION__')
+            PARTITION (dt='2026-08-01', r="it's") LOCATION 'HERE/else[1]/'"""
+    files = {
+        "dt=2026-08-01/r=a%2Fb/0.parquet": """SELECT 1 AS ID, 'x' AS "a""b" """,
+        "dt=2026-08-01/r=a%2Fb/_SUCCESS": "",
+        "dt=2026-08-01/r=__HIVE_DEFAULT_PARTITION__/0.parquet": "SELECT 2 AS id",
+        "dt=2026-08-01/r=unregistered/0.parquet": "SELECT 9 AS id",
+        "else[1]/0.parquet": "SELECT 3 AS id",
+    }
+    assert rows(ddl, files) == [(1, "x", DAY, "a/b"), (2, None, DAY, None), (3, None, DAY, "it's")]
+
+
+def test_json_has_the_declared_columns_and_types(rows):
+    ddl = """CREATE EXTERNAL TABLE t (userid int, at string, s struct<a:int>, l array<int>, gone date)
+        PARTITIONED BY (n int) ROW FORMAT SERDE 'org.openx.data.jsonserde.JsonSerDe'"""
+    lines = '{"userId": 1, "at": "2026-08-01T00:00:00Z", "s": {"a": 2}, "l": [3], "other": 0}\n{"userId": "x"}\n'
+    expected = [(1, "2026-08-01T00:00:00Z", {"a": 2}, [3], None, 7), (None, None, None, None, None, 7)]
+    assert rows(ddl, {"n=07/0": lines}) == expected
+
+
+def test_hive_text_goes_by_its_serde(rows):
+    ddl = """CREATE EXTERNAL TABLE t (id int, name string, price decimal(5,2), tags array<string>)
+        ROW FORMAT DELIMITED FIELDS TERMINATED BY '|' COLLECTION ITEMS TERMINATED BY ','
+        TBLPROPERTIES ('skip.header.line.count'='1')"""
+    files = {"a": 'id|name\n1|"a|1.5|x,y\n', "more/b": "id|name\n2|\\N\n"}
+    assert rows(ddl, files) == [(1, '"a', decimal.Decimal("1.50"), ["x", "y"]), (2, None, None, None)]
+
+
+def test_the_default_delimiter_is_control_a(rows):
+    assert rows("CREATE EXTERNAL TABLE t (a string, b date)", {"0": "x,y\x012026-08-01\n"}) == [("x,y", DAY)]
+
+
+def test_quoted_csv_under_a_location_template(rows):
+    ddl = """CREATE EXTERNAL TABLE t (a string, b int) PARTITIONED BY (day string, hour int) STORED AS CSV
+        TBLPROPERTIES ('projection.enabled'='true', 'projection.day.type'='date', 'projection.day.format'='yyyy/MM/dd',
+            'projection.day.range'='2026/01/01,NOW', 'projection.hour.type'='integer', 'projection.hour.range'='0,23',
+            'storage.location.template'='HERE/${day}/h-${hour}/')"""
+    assert rows(ddl, {"2026/08/01/h-05/0.csv": '"x, ""y""",1\n'}) == [('x, "y"', 1, "2026/08/01", 5)]
