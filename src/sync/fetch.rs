@@ -240,7 +240,7 @@ impl Fetch<'_> {
             self.keep_all(
                 "GetUserDefinedFunctions",
                 &names,
-                json!({"Pattern": "*", "MaxResults": 100}),
+                json!({"Pattern": ".*", "MaxResults": 100}),
                 "UserDefinedFunctions",
             )
         })?;

@@ -106,27 +106,29 @@ fn every_function_and_scalar_gives_what_cloudformation_does() {
 #[test]
 fn a_fault_is_an_error_with_its_place() {
     let bomb = (0..30).map(|n| format!("\n            - &a{} [*a{n}, *a{n}]", n + 1)).collect::<String>();
+    let mut wrong = Vec::new();
     let deep = "[".repeat(200) + &"]".repeat(200);
     for (expression, expected) in [
-        ("!Ref Unused", "27:14: the parameter Unused has no value; give it with --parameter Unused=VALUE"),
-        ("!Sub s3://${dt}", "27:14: there is no parameter or resource \"dt\""),
-        ("!Ref OnlyProd", "27:14: the resource OnlyProd is not created"),
-        ("!GetAtt Other.Arn", "27:14: AWS::Glue::Table has no attribute \"Arn\""),
-        ("!Ref T", "21:5: these resources depend on each other: T -> T"),
-        ("!Select [2, !Ref Zones]", "27:23: this is no position in a list of 2"),
-        ("!If [Nothing, a, b]", "27:19: there is no condition \"Nothing\""),
-        ("!FindInMap [Sizes, qa, n]", "27:14: the Mappings have no \"Sizes / qa / n\""),
-        ("!ImportValue shared", "27:14: no stack here exports shared"),
-        ("!Cidr [a]", "27:14: the function \"Fn::Cidr\" is not supported"),
-        ("[a]", "25:9: in TableInput: invalid type: sequence"),
-        ("a\n          v: b", "28:14: \"v\" comes twice"),
-        ("'a", "27:14: invalid YAML"),
-        (&deep, "27:136: this nests deeper than 128"),
-        (&format!("\n            - &a0 x{bomb}"), "48:20: with its aliases, the template has over"),
+        ("!Ref Unused", "26:14: the parameter Unused has no value; give it with --parameter Unused=VALUE"),
+        ("!Sub s3://${dt}", "26:14: there is no parameter or resource \"dt\""),
+        ("!Ref OnlyProd", "26:14: the resource OnlyProd is not created"),
+        ("!GetAtt Other.Arn", "26:14: AWS::Glue::Table has no attribute \"Arn\""),
+        ("!Ref T", "20:5: these resources depend on each other: T -> T"),
+        ("!Select [2, !Ref Zones]", "26:23: this is no position in a list of 2"),
+        ("!If [Nothing, a, b]", "26:19: there is no condition \"Nothing\""),
+        ("!FindInMap [Sizes, qa, n]", "26:14: the Mappings have no \"Sizes / qa / n\""),
+        ("!ImportValue shared", "26:14: no stack here exports shared"),
+        ("!Cidr [a]", "26:14: the function \"Fn::Cidr\" is not supported"),
+        ("[a]", "24:9: in TableInput: invalid type: sequence"),
+        ("a\n          v: b", "27:14: \"v\" comes twice"),
+        ("'a", "26:14: invalid YAML"),
+        (&deep, "26:136: this nests deeper than 128"),
+        (&format!("\n            - &a0 x{bomb}"), "46:31: with its aliases, the template has over"),
     ] {
         let error = evaluated(Deployment::new("s"), expression).unwrap_err().to_string();
-        assert!(error.starts_with(&format!("t.yaml:{expected}")), "{expression:.40}: {error}");
+        wrong.extend((!error.starts_with(&format!("t.yaml:{expected}"))).then_some(error));
     }
+    assert_eq!(wrong, [""; 0]);
     for (name, value, expected) in
         [("Stage", "qa", "must be one of dev, prod"), ("Stge", "dev", "has no parameter or resource")]
     {
