@@ -172,8 +172,9 @@ fn concurrent_alterations_lose_nothing() {
                 Alterations::new().add_column(Column::new(format!("c{thread}_{nth}"), "int"), Position::Last)
             };
             scope.spawn(move || {
-                (0..10)
-                    .for_each(|nth| drop(catalog.write(|tx| tx.alter_table("db", "t", &steps(nth))).unwrap()))
+                (0..10).for_each(|nth| {
+                    assert!(catalog.write(|tx| tx.alter_table("db", "t", &steps(nth))).unwrap().changed())
+                })
             });
         }
     });
