@@ -128,7 +128,7 @@ fn governed_values_are_held_against_an_enum_projection() {
     let catalog = empty();
     govern(&catalog, &estate(&[&base()])).unwrap();
     let projecting = |values: &str| {
-        let parameters = json!({"classification": "csv", "projection.enabled": "true",
+        let parameters = json!({"classification": "csv", "projection.enabled": "true", "projection.dt.type": "injected",
             "projection.region.type": "enum", "projection.region.values": values});
         estate(&[&with(base(), "/Parameters", parameters)])
     };
