@@ -179,7 +179,7 @@ fn release(
     report: &mut StackReport,
 ) -> Result<()> {
     left.sort_by(|a, b| b.1.cmp(&a.1));
-    for (id, target, is_retained) in &left {
+    for (_, target, is_retained) in &left {
         if let (Target::Database(name), false) = (target, is_retained)
             && let Ok(tables @ 1..) = tx.table_count(name)
         {
@@ -190,7 +190,11 @@ fn release(
         if !is_retained {
             target.delete(tx)?;
         }
-        report.add(id, target, if *is_retained { Disposition::Retained } else { Disposition::Deleted });
+    }
+    for (id, target, is_retained) in &left {
+        // A policy does not save an object from the loss of its owner.
+        let stays = *is_retained && target.exists(tx)?;
+        report.add(id, target, if stays { Disposition::Retained } else { Disposition::Deleted });
     }
     Ok(())
 }
@@ -228,10 +232,20 @@ impl Deployment {
         let mut given = std::mem::take(&mut old.parameters);
         given.retain(|name, _| template.may_take(name));
         given.extend(self.parameters.clone());
+        let mut withheld = std::mem::take(&mut old.withheld);
+        withheld.extend(given.keys().cloned());
+        withheld.retain(|name| is_secret(template, name));
         let (catalog, exports) = (tx.catalog().clone(), stack::exports_beside(tx, &self.stack)?);
         let (account, region) = (catalog.account(), catalog.region());
-        let mut plan =
-            plan(Scope { template, stack: &self.stack, account, region, given: &given, exports: &exports })?;
+        let mut plan = plan(Scope {
+            template,
+            stack: &self.stack,
+            account,
+            region,
+            given: &given,
+            withheld: &withheld,
+            exports: &exports,
+        })?;
         if let Some(name) = plan.exports.keys().find(|name| exports.contains_key(*name)) {
             return Err(Error::invalid(format!("another stack already exports {}", Quoted(name))));
         }
@@ -292,7 +306,11 @@ impl Deployment {
 
         let parameters = given.iter().filter(|(name, _)| !is_secret(template, name));
         let parameters = parameters.map(|(name, value)| (name.clone(), value.clone())).collect();
-        stack::store(tx, &self.stack, Some(&Stack { parameters, resources, exports: plan.exports }))?;
+        stack::store(
+            tx,
+            &self.stack,
+            Some(&Stack { parameters, withheld: withheld.clone(), resources, exports: plan.exports }),
+        )?;
         plan.report.resources.append(&mut plan.skipped);
         Ok(plan.report)
     }

@@ -1,6 +1,6 @@
 //! What names stand for: parameters, conditions and resources. Only what is asked for is worked out.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value};
 
@@ -19,6 +19,8 @@ pub(super) struct Scope<'a> {
     pub(super) region: &'a str,
     /// Values for parameters, and for what only another resource or stack could supply.
     pub(super) given: &'a BTreeMap<String, String>,
+    /// Secrets that were given before. A default must not take their place.
+    pub(super) withheld: &'a BTreeSet<String>,
     pub(super) exports: &'a BTreeMap<String, String>,
 }
 
@@ -165,7 +167,8 @@ impl<'a> Evaluator<'a> {
     }
 
     fn parameter(&mut self, node: &Node, name: &str, declared: &Node) -> Result<Value> {
-        let (kind, default) = (type_of(declared), declared.get("Default"));
+        let (kind, default) =
+            (type_of(declared), declared.get("Default").filter(|_| !self.scope.withheld.contains(name)));
         let listed = |node: &Node| {
             node.text().map_or_else(
                 || Vec::from_iter(node.items().iter().filter_map(Node::text)).join(","),
@@ -193,6 +196,21 @@ impl<'a> Evaluator<'a> {
         }
         if kind.contains("Number") && values.iter().any(|value| value.parse::<f64>().is_err()) {
             return Err(declared.fault(format_args!("the parameter {name} must be a number")));
+        }
+        let measure = |value: &str| {
+            if kind.contains("Number") { value.parse().unwrap_or(0.0) } else { value.chars().count() as f64 }
+        };
+        for bound in ["MinValue", "MaxValue", "MinLength", "MaxLength"] {
+            let Some(limit) = declared.get(bound).and_then(|limit| limit.text()?.parse::<f64>().ok()) else {
+                continue;
+            };
+            if values.iter().any(|value| {
+                if bound.starts_with("Min") { measure(value) < limit } else { measure(value) > limit }
+            }) {
+                return Err(
+                    declared.fault(format_args!("the parameter {name} is outside its {bound} of {limit}"))
+                );
+            }
         }
         Ok(if is_list { values.into() } else { text.into() })
     }

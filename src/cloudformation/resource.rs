@@ -12,6 +12,18 @@ use crate::model::name::stored_name;
 use crate::model::{Database, Extra, Partition, Table, Text};
 
 const TYPES: [&str; 3] = ["AWS::Glue::Database", "AWS::Glue::Table", "AWS::Glue::Partition"];
+const ATTRIBUTES: [&str; 10] = [
+    "Type",
+    "Properties",
+    "Condition",
+    "DependsOn",
+    "DeletionPolicy",
+    "UpdateReplacePolicy",
+    "Metadata",
+    "CreationPolicy",
+    "UpdatePolicy",
+    "Description",
+];
 const TRUTHS: [&str; 4] = ["Compressed", "StoredAsSubDirectories", "IsProtected", "IsStale"];
 /// Maps whose keys are the user's own.
 const FREE_MAPS: [&str; 2] = ["Parameters", "SkewedColumnValueLocationMaps"];
@@ -169,6 +181,16 @@ impl Evaluator<'_> {
     pub(super) fn object(&mut self, id: &str, resource: &Node) -> Result<Object> {
         let properties =
             resource.get("Properties").ok_or_else(|| resource.fault("this resource needs Properties"))?;
+        // A misspelt policy would lose a table.
+        if let Some((name, node)) =
+            resource.members().iter().find(|(name, _)| !ATTRIBUTES.contains(&name.as_str()))
+        {
+            return Err(node.fault(format_args!(
+                "a resource has no {}; it may have {}",
+                Quoted(name),
+                ATTRIBUTES.join(", ")
+            )));
+        }
         self.check_catalog_id(properties)?;
         let generated = self.generated_name(id);
         let own_name = |what, name: &str| {

@@ -1,6 +1,6 @@
 //! What is remembered of a stack between deployments.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +18,8 @@ const LAYOUT: u8 = 1;
 pub(super) struct Stack {
     /// The values that were given, but for those of `NoEcho` parameters.
     pub(super) parameters: BTreeMap<String, String>,
+    /// The names of those.
+    pub(super) withheld: BTreeSet<String>,
     pub(super) resources: BTreeMap<String, Owned>,
     pub(super) exports: BTreeMap<String, String>,
 }

@@ -12,6 +12,8 @@ const FILES: &str = "**/[!_.]*";
 const FILE_ENDINGS: [&str; 8] = [".parquet", ".json", ".jsonl", ".csv", ".tsv", ".txt", ".gz", ".zst"];
 /// Named so that no column is likely to be.
 const PATH_COLUMN: &str = "gluestore$path";
+const RECORD: &str = "gluestore_record";
+const MEMBERS: &str = "gluestore_members";
 
 /// Why a table gets no view.
 type Skipped = &'static str;
@@ -124,7 +126,8 @@ impl Source<'_> {
             format!("delim = {delimiter}, quote = {quote}, escape = {escape}")
         } else {
             let null = string(self.table.serde_setting("serialization.null.format").unwrap_or("\\N"));
-            format!("delim = {delimiter}, quote = '', escape = '', nullstr = {null}")
+            let escape = string(self.table.serde_setting("escape.delim").unwrap_or_default());
+            format!("delim = {delimiter}, quote = '', escape = {escape}, nullstr = {null}")
         };
         let skipped: u32 = self
             .table
@@ -142,30 +145,45 @@ impl Source<'_> {
     /// The rows of some files. A declared column that none of them has is null.
     fn rows(&self, pattern: &str, options: &str) -> Result<String, Skipped> {
         let pattern = string(pattern);
-        let (read, null) = match self.reader {
+        match self.reader {
             Reader::Delimited(is_quoted) => {
-                return Ok(format!("read_csv({pattern}, {}, {options})", self.csv_options(is_quoted)?));
+                Ok(format!("read_csv({pattern}, {}, {options})", self.csv_options(is_quoted)?))
             }
-            Reader::Parquet => (format!("read_parquet({pattern}, "), "NULL"),
-            Reader::Json => (
-                format!(
-                    "read_json_auto({pattern}, format = 'auto', records = true, maximum_depth = 1, sample_size = -1, "
-                ),
-                "NULL::JSON",
-            ),
-        };
-        let declared = joined(
-            self.table.columns().iter().map(|column| Ok(format!("{null} AS {}", name(&column.name)?))),
-        )?;
-        Ok(format!(
-            "(SELECT {declared} WHERE false\n    UNION ALL BY NAME SELECT * FROM {read}union_by_name = true, {options}))"
-        ))
+            // Detecting columns would take `ID` and `id` for two, where Hive's serdes see one.
+            Reader::Json => {
+                let is_lenient = self
+                    .table
+                    .serde_setting("ignore.malformed.json")
+                    .is_some_and(|on| on.eq_ignore_ascii_case("true"));
+                let format = if is_lenient { "'newline_delimited', ignore_errors = true" } else { "'auto'" };
+                Ok(format!(
+                    "(SELECT *, map_entries(TRY_CAST({RECORD} AS MAP(VARCHAR, JSON))) AS {MEMBERS}\n    \
+                     FROM read_json_auto({pattern}, format = {format}, records = false, columns = {{{RECORD}: 'JSON'}}, {options}))"
+                ))
+            }
+            Reader::Parquet => {
+                let declared = joined(
+                    self.table.columns().iter().map(|column| Ok(format!("NULL AS {}", name(&column.name)?))),
+                )?;
+                Ok(format!(
+                    "(SELECT {declared} WHERE false\n    \
+                     UNION ALL BY NAME SELECT * FROM read_parquet({pattern}, union_by_name = true, {options}))"
+                ))
+            }
+        }
+    }
+
+    fn json_member(&self, column: &Column) -> String {
+        let own = column.name.to_lowercase();
+        let key = self.table.serde_setting(&format!("mapping.{own}")).map_or(own, str::to_lowercase);
+        format!("[m.value FOR m IN f.{MEMBERS} IF lower(m.key) = {}][1]", string(&key))
     }
 
     fn column(&self, column: &Column) -> Result<String, Skipped> {
         let (own, hive) = (format!("f.{}", name(&column.name)?), column.hive_type());
         let value = match (self.reader, &hive) {
-            (Reader::Json, _) if !is_nested(&hive) => cast(format!("({own} ->> '$')"), &hive),
+            (Reader::Json, _) if is_nested(&hive) => cast(self.json_member(column), &hive),
+            (Reader::Json, _) => cast(format!("({} ->> '$')", self.json_member(column)), &hive),
             (Reader::Delimited(_), HiveType::Array(element)) if !is_nested(element) => cast(
                 format!(
                     "string_split({own}, {})",
@@ -174,6 +192,10 @@ impl Source<'_> {
                 &hive,
             ),
             (Reader::Delimited(_), _) if is_nested(&hive) => own,
+            // DuckDB would hand a bare cast to the reader, which fails on a bad value.
+            (Reader::Delimited(_), _) if type_name(&hive).is_some_and(|name| name != "VARCHAR") => {
+                cast(format!("trim({own})"), &hive)
+            }
             _ => cast(own, &hive),
         };
         Ok(format!("{value} AS {}", name(&column.name)?))

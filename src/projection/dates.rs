@@ -161,6 +161,12 @@ impl Dates {
         Ok(Self { pattern, range, interval: settings.interval()? as i64, unit })
     }
 
+    /// A value as a key of the type `date` or `timestamp` has it.
+    pub(super) fn typed(&self, value: &str, has_time: bool) -> Option<String> {
+        let time = self.pattern.read(value)?;
+        Some(if has_time { format!("{} {}", time.date(), time.time()) } else { time.date().to_string() })
+    }
+
     pub(super) fn slashes(&self) -> usize {
         self.pattern.write(EPOCH).matches('/').count()
     }

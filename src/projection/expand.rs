@@ -16,9 +16,12 @@ struct Axis {
     is_ordered: bool,
 }
 
-/// The first position from `from` on at which `is_before` fails.
+/// The first position from `from` on at which `is_before` fails. It looks twice as far each time, and then halves.
 fn first_not(from: u64, is_before: impl Fn(u64) -> bool) -> u64 {
-    let (mut low, mut high) = (from, u64::MAX);
+    let (mut low, mut high) = (from, from);
+    while high < u64::MAX && is_before(high) {
+        (low, high) = (high + 1, high.saturating_add(high - from).saturating_add(1));
+    }
     while low < high {
         let middle = low + (high - low) / 2;
         (low, high) = if is_before(middle) { (middle + 1, high) } else { (low, middle) };
@@ -47,9 +50,21 @@ impl Axis {
             other => other,
         };
         let mut axis = Self { domain, key_type: KeyType::of(key), bounds, now, is_ordered: false };
+        // Numbers that a filter names are looked up, however they sort.
+        if let (Domain::Integers { first, interval, .. }, Some(named)) = (&axis.domain, points(&axis.bounds))
+        {
+            let position = |value: &Text| {
+                u64::try_from(i128::from(value.parse::<i64>().ok()?) - i128::from(*first)).ok()
+            };
+            let positions = std::collections::BTreeSet::from_iter(
+                named.iter().filter_map(position).map(|offset| offset / interval),
+            );
+            axis.domain =
+                Domain::Enum(positions.into_iter().filter_map(|position| axis.value(position)).collect());
+        }
         let last = first_not(0, |position| axis.value(position).is_some()).saturating_sub(1);
         let ends = [axis.value(0).unwrap_or_default(), axis.value(last).unwrap_or_default()];
-        let ends_fit = ends.iter().all(|end| axis.key_type.fits(end));
+        let ends_fit = ends.iter().all(|end| axis.key_type.fits(&axis.comparable(end)));
         axis.is_ordered = ends_fit
             && match (&axis.domain, axis.key_type) {
                 (Domain::Integers { .. }, KeyType::Integer { .. } | KeyType::Decimal) => true,
@@ -72,9 +87,19 @@ impl Axis {
         }
     }
 
-    fn encoded(&self, value: &str) -> Vec<u8> {
+    /// What a filter compares. A date is a date in whatever format its folders have.
+    fn comparable(&self, value: &Text) -> Text {
+        match (&self.domain, self.key_type) {
+            (Domain::Dates(dates), KeyType::Date | KeyType::Timestamp) => dates
+                .typed(value, self.key_type == KeyType::Timestamp)
+                .map_or_else(|| value.clone(), Text::from),
+            _ => value.clone(),
+        }
+    }
+
+    fn encoded(&self, value: &Text) -> Vec<u8> {
         let mut component = Vec::new();
-        self.key_type.put(value, &mut component);
+        self.key_type.put(&self.comparable(value), &mut component);
         component
     }
 
@@ -96,11 +121,11 @@ impl Axis {
 
     /// A step finer than the pattern gives one value several times.
     fn after(&self, (position, value): &(u64, Text)) -> Option<(u64, Text)> {
-        let mut found = self.seek(position.checked_add(1)?)?;
-        while found.1 == *value {
-            found = self.seek(found.0.checked_add(1)?)?;
-        }
-        Some(found)
+        let next = position.checked_add(1)?;
+        self.seek(match self.domain {
+            Domain::Dates(_) => first_not(next, |at| self.value(at).as_ref() == Some(value)),
+            _ => next,
+        })
     }
 }
 
@@ -124,6 +149,8 @@ pub(crate) fn expand(
         axes.iter().map(|axis| axis.seek(0)).collect::<Option<Vec<_>>>(),
     );
 
+    let axes = std::sync::Arc::<[Axis]>::from(axes);
+    let compared = std::sync::Arc::clone(&axes);
     let combinations = std::iter::successors(firsts.clone(), move |last| {
         let (key, next) = axes
             .iter()
@@ -136,7 +163,9 @@ pub(crate) fn expand(
     Ok(combinations.filter_map(move |combination| {
         let (values, mut encoded) =
             (Vec::from_iter(combination.into_iter().map(|(_, value)| value)), Vec::new());
-        put_values(&types, &values, &mut encoded);
+        let comparable =
+            Vec::from_iter(compared.iter().zip(&values).map(|(axis, value)| axis.comparable(value)));
+        put_values(&types, &comparable, &mut encoded);
         if !filter.as_ref().is_none_or(|filter| filter.accepts(&encoded)) {
             return None;
         }

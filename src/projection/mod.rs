@@ -103,7 +103,11 @@ impl<'t> Settings<'t> {
 }
 
 pub(crate) fn enum_values(list: &str) -> impl Iterator<Item = Text> {
-    list.split(',').map(str::trim).filter(|value| !value.is_empty()).map(Text::from)
+    let mut seen = std::collections::HashSet::new();
+    list.split(',')
+        .map(str::trim)
+        .filter(move |value| !value.is_empty() && seen.insert(*value))
+        .map(Text::from)
 }
 
 fn pieces(template: &str, keys: &[Column]) -> Result<Vec<Piece>> {

@@ -70,7 +70,7 @@ pub struct Remote {
     runtime: tokio::runtime::Runtime,
     client: reqwest::Client,
     endpoint: reqwest::Url,
-    pub(super) region: String,
+    region: String,
     pub(super) catalog_id: Option<String>,
     provider: SharedCredentialsProvider,
     credentials: Mutex<Option<Credentials>>,
@@ -193,6 +193,11 @@ impl Remote {
             provider,
             credentials: Mutex::default(),
         })
+    }
+
+    /// The live catalog's region.
+    pub fn region(&self) -> &str {
+        &self.region
     }
 
     /// The URL that is called.

@@ -73,3 +73,14 @@ def test_quoted_csv_under_a_location_template(rows):
             'projection.day.range'='2026/01/01,NOW', 'projection.hour.type'='integer', 'projection.hour.range'='0,23',
             'storage.location.template'='HERE/${day}/h-${hour}/')"""
     assert rows(ddl, {"2026/08/01/h-05/0.csv": '"x, ""y""",1\n'}) == [('x, "y"', 1, "2026/08/01", 5)]
+
+
+def test_a_bad_value_is_null_and_an_escaped_delimiter_is_text(rows):
+    ddl = r"CREATE EXTERNAL TABLE t (a string, b date) ROW FORMAT DELIMITED FIELDS TERMINATED BY ',' ESCAPED BY '\\'"
+    assert rows(ddl, {"0": "a\\,b,2026-08-01\nc,soon\n"}) == [("a,b", DAY), ("c", None)]
+
+
+def test_json_names_match_in_any_case_or_by_mapping(rows):
+    ddl = """CREATE EXTERNAL TABLE t (id int, uid int) ROW FORMAT SERDE 'org.openx.data.jsonserde.JsonSerDe'
+        WITH SERDEPROPERTIES ('mapping.uid'='user-id', 'ignore.malformed.json'='true')"""
+    assert rows(ddl, {"0": '{"ID": 1, "user-id": 5}\n{oops\n{"id": 2}\n'}) == [(1, 5), (2, None), (None, None)]

@@ -37,7 +37,7 @@ fn listed(catalog: &Catalog, filter: &str) -> Result<Vec<String>> {
 #[test]
 fn each_kind_of_key_gives_its_values() {
     let cases = [
-        ("string", "k.type=enum; k.values=us, eu,ap", "k <> 'eu'", "us ap"),
+        ("string", "k.type=enum; k.values=us, eu,ap,us", "k <> 'eu'", "us ap"),
         ("int", "k.type=integer; k.range=-3,7; k.interval=5", "", "-3 2 7"),
         ("string", "k.type=INTEGER; k.range=0,23; k.digits=2", "k > '21'", "22 23"),
         ("string", "k.type=integer; k.range=1,12", "k < '2'", "1 10 11 12"),
@@ -68,9 +68,21 @@ fn each_kind_of_key_gives_its_values() {
         ),
         (
             "string",
-            "k.type=date; k.format=yyyyMM; k.range=202601,202602; k.interval.unit=DAYS",
+            "k.type=date; k.format=yyyyMM; k.range=202601,202602; k.interval.unit=SECONDS",
             "",
             "202601 202602",
+        ),
+        (
+            "date",
+            "k.type=date; k.format=dd/MM/yyyy; k.range=30/12/2026,NOW",
+            "k BETWEEN '2026-12-31' AND '2027-01-01'",
+            "31/12/2026 01/01/2027",
+        ),
+        (
+            "string",
+            "k.type=integer; k.range=0,9000000000000; k.interval=5",
+            "k IN ('5', '7', '010', '8000000000000')",
+            "5 8000000000000",
         ),
         ("string", "k.type=injected", "k = 'b' OR k IN ('a')", "a b"),
         ("string", "enabled=false; k.type=enum; k.values=a", "", "registered"),

@@ -201,6 +201,13 @@ fn a_refused_deployment_stores_nothing() {
         (with("/Resources/B/Properties/TableInput/Name", json!("A")), "are both \"db.a\""),
         (with("/Resources/B/Properties/DatabaseName", json!("nowhere")), "there is no database"),
         (
+            with(
+                "/Resources/Db",
+                json!({"Type": "AWS::Glue::Database", "Properties": {}, "DeletePolicy": "Retain"}),
+            ),
+            "has no \"DeletePolicy\"",
+        ),
+        (
             with("/Resources/Role", json!({"Type": "X", "DependsOn": ["Nothing"]})),
             "DependsOn names \"Nothing\"",
         ),
@@ -223,7 +230,7 @@ fn parameters_are_remembered_unless_secret_and_exports_reach_other_stacks() {
     let (catalog, text) = (
         empty(),
         "
-Parameters: {Name: {Type: String}, Key: {Type: String, NoEcho: true}}
+Parameters: {Name: {Type: String}, Key: {Type: String, NoEcho: true, Default: d, MaxLength: 7}}
 Resources: {Db: {Type: AWS::Glue::Database, Properties: {DatabaseInput: {Name: !Ref Name}}}}
 Outputs: {Db: {Value: !Ref Db, Export: {Name: shared}}, Url: {Value: !Sub 'x?${Key}'}}",
     );
@@ -234,6 +241,7 @@ Outputs: {Db: {Value: !Ref Db, Export: {Name: shared}}, Url: {Value: !Sub 'x?${K
     )
     .unwrap();
     assert_eq!(json!(first.outputs), json!({"Db": "lake", "Url": "x?****"}));
+    assert!(deploy_with(&catalog, Deployment::new("s").parameter("Key", "too long"), text).is_err());
     let second = deploy(&catalog, text).unwrap();
     assert!(second.outputs.len() == 1 && second.warnings[0].ends_with("the output Url is left out"));
 

@@ -76,7 +76,14 @@ impl Live {
         let mut options = target.address.region.iter().fold(RemoteOptions::new(), RemoteOptions::region);
         options = self.endpoint.iter().fold(options, RemoteOptions::endpoint);
         options = self.catalog_id.iter().fold(options, RemoteOptions::catalog_id);
-        Ok(Remote::connect(self.profile.iter().fold(options, RemoteOptions::profile))?)
+        let remote = Remote::connect(self.profile.iter().fold(options, RemoteOptions::profile))?;
+        let (live, own) = (remote.region(), target.address.region());
+        if live != own {
+            common::note(&format!(
+                "Glue in {live} is paired with the store's catalog for {own}; --region {live} keeps regions apart"
+            ));
+        }
+        Ok(remote)
     }
 
     fn fetch(&self, remote: &Remote, options: SyncOptions) -> Outcome<Fetched> {
