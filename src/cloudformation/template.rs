@@ -1,6 +1,7 @@
 //! A template's sections, and the order of its resources.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
@@ -8,7 +9,7 @@ use super::functions::variables;
 use super::node::{self, Node};
 use super::yaml;
 use crate::error::{Error, Quoted, Result};
-use crate::interchange::read_text;
+use crate::interchange::{read_text, unreadable};
 
 /// A CloudFormation template in JSON or YAML.
 #[derive(Clone, Debug)]
@@ -99,12 +100,8 @@ impl Template {
 
     /// Reads a file.
     pub fn read_path(path: impl AsRef<Path>) -> Result<Self> {
-        let name = path.as_ref().display().to_string();
-        Self::read(
-            &name,
-            std::fs::File::open(path)
-                .map_err(|cause| Error::invalid(format!("cannot read {name}: {cause}")))?,
-        )
+        let path = path.as_ref();
+        Self::read(&path.display().to_string(), File::open(path).map_err(|cause| unreadable(path, &cause))?)
     }
 
     fn fill(&mut self, text: &str) -> Result<()> {

@@ -11,7 +11,7 @@ mod ranges;
 use smallvec::SmallVec;
 
 use self::like::Pattern;
-pub(crate) use self::plan::Lookup;
+pub(crate) use self::plan::{Lookup, is_points};
 pub(crate) use self::ranges::{Ranges, Span};
 use crate::codec::{Decoder, step_past_prefix};
 use crate::error::{Error, Result};

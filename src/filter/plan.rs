@@ -44,7 +44,7 @@ impl Expr {
 }
 
 /// Whether the set is of single values, as from `=` and IN.
-fn is_points(ranges: &Ranges) -> bool {
+pub(crate) fn is_points(ranges: &Ranges) -> bool {
     ranges
         .spans()
         .iter()

@@ -29,6 +29,6 @@ impl Default for Limits {
 }
 
 /// Input that cannot be read is the caller's to fix, unlike a store that cannot.
-fn unreadable(path: &std::path::Path, cause: &std::io::Error) -> Error {
+pub(crate) fn unreadable(path: &std::path::Path, cause: &std::io::Error) -> Error {
     Error::invalid(format!("cannot read {}: {cause}", path.display()))
 }

@@ -60,4 +60,5 @@ pub use self::table::{
 pub use self::table_builder::{SortOrder, TableBuilder};
 pub use self::table_format::TableFormat;
 pub use self::text::Text;
+pub(crate) use self::time::EPOCH;
 pub use self::time::Timestamp;

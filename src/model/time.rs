@@ -14,7 +14,7 @@ use serde_json::Value;
 use crate::error::{Error, Quoted};
 
 const MICROS_PER_SECOND: i64 = 1_000_000;
-const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
+pub(crate) const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 /// The years 1 to 9999, with the last day that warehouses use for "no end".
 const SECONDS: std::ops::RangeInclusive<i64> = -62_135_596_800..=253_402_300_799;
 

@@ -5,9 +5,8 @@ use jiff::{SignedDuration, Span};
 
 use super::Settings;
 use crate::error::Result;
-use crate::model::Timestamp;
+use crate::model::{EPOCH, Timestamp};
 
-const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 /// The letters of a pattern, from the year down to the second.
 const LETTERS: &str = "yMdHms";
 const UNITS: [(&str, Unit); 7] = [

@@ -2,8 +2,8 @@
 
 use super::{Domain, Piece, Projection};
 use crate::error::{Error, Quoted, Result};
-use crate::filter::{Dialect, Filter, Ranges};
-use crate::model::value::{END, KeyType, component_len, put_values, read_values};
+use crate::filter::{Dialect, Filter, Ranges, Span, is_points};
+use crate::model::value::{END, KeyType, put_values, read_values};
 use crate::model::{Partition, Table, Text, Timestamp};
 
 /// One key's values, and the filter's bounds on them.
@@ -31,11 +31,8 @@ fn first_not(from: u64, is_before: impl Fn(u64) -> bool) -> u64 {
 
 /// The values that `=` and IN name, if those alone bound a key.
 fn points(bounds: &Ranges) -> Option<Vec<Text>> {
-    let point = |(start, end): &(Vec<u8>, Vec<u8>)| {
-        let is_point = component_len(start) == Some(start.len()) && *end == crate::codec::prefix_end(start);
-        is_point.then(|| read_values(&[start, &[END][..]].concat(), 1).ok()?.pop())?
-    };
-    bounds.spans().iter().map(point).collect()
+    let value = |(start, _): &Span| read_values(&[start, &[END][..]].concat(), 1).ok()?.pop();
+    is_points(bounds).then(|| bounds.spans().iter().map(value).collect())?
 }
 
 impl Axis {

@@ -113,8 +113,16 @@ pub fn open_to_change(path: &Path) -> Outcome<Store> {
     Ok(Store::options().create(false).retention_interval(None).open(path)?)
 }
 
-/// Changes a store. A new one is built aside, so that a refused change leaves no file behind.
-pub fn change_or_create<T>(path: &Path, change: impl Fn(Store) -> Outcome<T>) -> Outcome<T> {
+/// Changes a store, or in a dry run a copy of it. A new one is built aside, so that a refused change
+/// leaves no file behind.
+pub fn change_or_create<T>(
+    path: &Path,
+    is_dry_run: bool,
+    change: impl Fn(Store) -> Outcome<T>,
+) -> Outcome<T> {
+    if is_dry_run {
+        return change(copy_to_try(path)?);
+    }
     if path.metadata().is_err() {
         let draft = Store::in_memory()?.scratch_copy()?;
         let value = change(draft.clone())?;
@@ -127,7 +135,7 @@ pub fn change_or_create<T>(path: &Path, change: impl Fn(Store) -> Outcome<T>) ->
 }
 
 /// A copy for a dry run. It is empty if there is no store yet.
-pub fn copy_to_try(path: &Path) -> Outcome<Store> {
+fn copy_to_try(path: &Path) -> Outcome<Store> {
     let has_content = path.metadata().is_ok_and(|file| file.len() > 0);
     Ok(if has_content { open_read_only(path)? } else { Store::in_memory()? }.scratch_copy()?)
 }

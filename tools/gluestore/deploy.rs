@@ -89,10 +89,10 @@ impl Deploy {
             })?;
             Ok((catalog, committed))
         };
-        let (catalog, committed) = match (self.dry_run, self.delete) {
-            (true, _) => run(common::copy_to_try(&target.store)?),
-            (false, true) => run(common::open_to_change(&target.store)?),
-            (false, false) => common::change_or_create(&target.store, run),
+        let (catalog, committed) = if self.delete && !self.dry_run {
+            run(common::open_to_change(&target.store)?)
+        } else {
+            common::change_or_create(&target.store, self.dry_run, run)
         }?;
         let (changed, report) = (committed.changed(), committed.clone().into_value());
         report.warnings.iter().for_each(|warning| common::note(warning));

@@ -74,10 +74,7 @@ impl Import {
             let catalog = target.address.as_user_in(&store)?;
             import.apply(&catalog).map(|committed| (catalog, committed)).map_err(Into::into)
         };
-        if self.dry_run {
-            return apply(common::copy_to_try(&target.store)?);
-        }
-        common::change_or_create(&target.store, apply)
+        common::change_or_create(&target.store, self.dry_run, apply)
     }
 
     pub fn run(&self, target: &Target) -> Outcome {

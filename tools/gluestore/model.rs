@@ -145,7 +145,7 @@ impl Import {
         } else {
             let estate = self.estate.of_files(&self.files, target)?;
             estate.notes().iter().for_each(|note| common::note(note));
-            common::change_or_create(&target.store, |store: Store| {
+            common::change_or_create(&target.store, false, |store: Store| {
                 import(&target.address.as_user_in(&store)?, &estate)
             })?
         };

@@ -99,11 +99,7 @@ impl Sql {
             })?;
             Ok((catalog, committed))
         };
-        let (catalog, committed) = if self.dry_run {
-            run(common::copy_to_try(&target.store)?)
-        } else {
-            common::change_or_create(&target.store, run)
-        }?;
+        let (catalog, committed) = common::change_or_create(&target.store, self.dry_run, run)?;
         let (changed, answers) = (committed.changed(), committed.clone().into_value());
         if self.json {
             let commit = (changed && !self.dry_run).then(|| committed.number());

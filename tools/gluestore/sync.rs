@@ -125,11 +125,7 @@ impl Pull {
                 fetched.mirror(tx)
             })?)
         };
-        let committed = if dry_run {
-            mirror(common::copy_to_try(&target.store)?)
-        } else {
-            common::change_or_create(&target.store, mirror)
-        }?;
+        let committed = common::change_or_create(&target.store, dry_run, mirror)?;
         let (changed, report) = (committed.changed(), committed.clone().into_value());
         report.notes.iter().for_each(|note| common::note(note));
         if self.live.json {
