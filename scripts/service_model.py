@@ -44,7 +44,9 @@ class Table:
         for part, field in (("key", "key"), ("value", "item"), ("member", "item")):
             if part in source:
                 shape[field] = self.add(source[part]["shape"])
-        if source["type"] == "structure":
+        if source.get("document"):
+            shape["kind"] = "document"
+        elif source["type"] == "structure":
             required = source.get("required", [])
             shape["members"] = [
                 [member, self.add(to["shape"], OVERRIDES.get((name, member))), member in required]

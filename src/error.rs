@@ -26,6 +26,8 @@ pub enum ErrorKind {
     Busy,
     /// The store was opened read-only.
     ReadOnly,
+    /// The caller may not do this. Its policies or grants must change first.
+    AccessDenied,
     /// There is no file at the store's path.
     StoreMissing,
     /// The file is not a store. It was left untouched.

@@ -38,8 +38,11 @@ mod filter;
 pub mod glue;
 pub mod governance;
 pub mod history;
+#[cfg(feature = "iceberg")]
+pub mod iceberg;
 pub mod interchange;
 pub mod model;
+mod objects;
 mod options;
 mod place;
 mod projection;

@@ -19,14 +19,17 @@
 
 use std::fmt;
 
-use crate::catalog::{Transaction, View};
+use crate::catalog::{MetadataWriter, Transaction, View};
 use crate::ddl::write::TableScript;
 use crate::ddl::{Command, NewPartition, Script, Spec, Statement, statement_len};
 use crate::error::{Error, ErrorKind, IfPresent, ObjectKind, Quoted, Result};
-use crate::model::file_format::TEXT_FILE;
+use crate::model::file_format::{FILE_FORMATS, TEXT_FILE};
 use crate::model::name::stored_name;
 use crate::model::properties::{file_format, is_stored_apart};
-use crate::model::{Database, Parameters, Partition, Table, Text};
+use crate::model::{
+    Database, Parameters, Partition, SortColumn, SortOrder, StorageDescriptor, Table, TableBuilder,
+    TableFormat, Text,
+};
 use crate::place::Place;
 
 /// What a statement gives back. One that only changes the catalog gives nothing.
@@ -165,6 +168,42 @@ fn take_properties(table: &mut Table) -> Result<()> {
     table.take_properties(&apart.into_iter().collect())
 }
 
+/// Whether it is an Iceberg table to create or register. A default holds only for a plain `CREATE TABLE`.
+fn is_for_warehouse(table: &Table, warehouse: &dyn MetadataWriter) -> bool {
+    let is_plain =
+        table.table_type.as_deref() == Some("MANAGED_TABLE") && table.parameter("table-format").is_none();
+    match table.format() {
+        TableFormat::Iceberg => table.metadata_location().is_none_or(|file| warehouse.covers(file)),
+        TableFormat::Hive | TableFormat::Parquet => {
+            is_plain && warehouse.default_format() == TableFormat::Iceberg
+        }
+        _ => false,
+    }
+}
+
+fn as_iceberg(table: Table, partition_spec: &[Text]) -> TableBuilder {
+    let keys = table.keys().iter().map(|key| &key.name).chain(partition_spec);
+    let mut builder = Table::builder(&table.name).table_format(TableFormat::Iceberg).partitioned_by(keys);
+    builder.columns = [table.columns(), table.keys()].concat();
+    builder.properties = table.parameters.clone().unwrap_or_default();
+    let Some(StorageDescriptor { location, format, .. }) = table.storage_descriptor else { return builder };
+    location.into_iter().for_each(|location| _ = builder.properties.insert("location", location));
+    let stored_as = FILE_FORMATS
+        .iter()
+        .find(|known| format.input_format.as_deref() == Some(known.input) && known.input != TEXT_FILE.input);
+    stored_as.into_iter().for_each(|known| _ = builder.properties.insert("format", known.name));
+    let buckets = format.number_of_buckets.and_then(|count| u32::try_from(count).ok());
+    builder.buckets = format.bucket_columns.clone().zip(buckets);
+    let order = |sorted: &SortColumn| {
+        if sorted.sort_order == 0 { SortOrder::Descending } else { SortOrder::Ascending }
+    };
+    format
+        .sort_columns
+        .iter()
+        .flatten()
+        .fold(builder, |builder, sorted| builder.sorted_by(&sorted.column, order(sorted)))
+}
+
 fn add_partitions(tx: &mut Transaction, table: &Table, partitions: &[(usize, NewPartition)]) -> Result<()> {
     let database = table.database_name.as_deref().unwrap_or_default();
     partitions.iter().try_for_each(|(_, new)| {
@@ -197,7 +236,7 @@ impl Sql {
         Ok(Self { statements, warehouse: None })
     }
 
-    /// Where a new table goes if neither it nor its database has a location.
+    /// Where a new table goes if neither it nor its database has a location. By default, the catalog's warehouse.
     pub fn warehouse(self, location: impl Into<Text>) -> Self {
         Self { warehouse: Some(location.into()), ..self }
     }
@@ -243,6 +282,7 @@ impl Sql {
         &self,
         tx: &mut Transaction,
         mut table: Table,
+        partition_spec: &[Text],
         if_absent: bool,
         or_replace: bool,
     ) -> Result<Option<Answer>> {
@@ -257,9 +297,21 @@ impl Sql {
             }
             _ => {}
         }
+        let warehouse = tx.catalog().warehouse().ok();
+        if warehouse.is_some_and(|warehouse| is_for_warehouse(&table, warehouse)) {
+            let builder =
+                self.warehouse.iter().fold(as_iceberg(table, partition_spec), TableBuilder::warehouse);
+            return tx.build_table(&database, builder).map(|()| None);
+        }
         table.check_is_creatable()?;
+        if !partition_spec.is_empty() && !table.is_iceberg() {
+            return Err(Error::invalid("the partition keys of a Hive table need their types"));
+        }
         take_properties(&mut table)?;
-        table.locate(&tx.database(&database)?, self.warehouse.as_deref());
+        table.locate(
+            &tx.database(&database)?,
+            self.warehouse.as_deref().or(warehouse.map(|warehouse| warehouse.root())),
+        );
         let note = (table.location().is_none() && !table.is_view()).then(|| {
             format!(
                 "the table {} has no location; give it one, or its database, or give a warehouse",
@@ -272,8 +324,8 @@ impl Sql {
     fn run_one(&self, tx: &mut Transaction, statement: &Statement) -> Result<Option<Answer>> {
         match statement {
             Statement::NotKept(loss) => return Ok(Some(Answer::Note(format!("not kept: {loss}")))),
-            Statement::Table { table, if_absent, or_replace } => {
-                return self.create_table(tx, (**table).clone(), *if_absent, *or_replace);
+            Statement::Table { table, if_absent, or_replace, partition_spec } => {
+                return self.create_table(tx, (**table).clone(), partition_spec, *if_absent, *or_replace);
             }
             Statement::Command(command) => match show(tx, command)? {
                 Some(answer) => return Ok(Some(answer)),

@@ -110,7 +110,7 @@ impl Backup {
     }
 
     pub(super) fn read(&self, name: &str) -> Result<Vec<u8>> {
-        let mut bytes = self.objects.get(name).map_err(|cause| match cause.kind() {
+        let mut bytes = self.objects.get(name, u64::MAX).map_err(|cause| match cause.kind() {
             io::ErrorKind::NotFound => self.damaged(name, "is missing"),
             _ => self.failed("read", name, cause),
         })?;

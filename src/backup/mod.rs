@@ -16,30 +16,19 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod folder;
 mod manifest;
 mod prune;
 mod restore;
-#[cfg(feature = "s3")]
-mod s3;
 mod save;
 
 use std::fmt;
 use std::io;
+use std::path::PathBuf;
 
 pub use self::save::Saved;
 use crate::error::{Error, Result};
 use crate::model::Timestamp;
-
-/// Named objects that appear whole or not at all. A name is a folder, a slash and a file's name.
-trait Objects: Send + Sync {
-    /// Durable on return. The error is `AlreadyExists` if the name is taken.
-    fn create(&self, name: &str, bytes: Vec<u8>) -> io::Result<()>;
-    fn get(&self, name: &str) -> io::Result<Vec<u8>>;
-    /// The files' names in a folder, in any order.
-    fn list(&self, folder: &str) -> io::Result<Vec<String>>;
-    fn delete(&self, name: &str) -> io::Result<()>;
-}
+use crate::objects::{Folder, Objects};
 
 /// A place that holds the backups of one store.
 ///
@@ -65,6 +54,23 @@ pub struct Generation {
 }
 
 impl Backup {
+    /// The backup in a folder, which the first save creates.
+    pub fn in_folder(path: impl Into<PathBuf>) -> Self {
+        let path = path.into();
+        Self { place: path.display().to_string(), objects: Box::new(Folder { path, is_private: true }) }
+    }
+
+    /// The backup at `s3://bucket/prefix`. Its methods block, so async code calls them on a blocking thread.
+    ///
+    /// `settings` are named like AWS's environment variables: `AWS_REGION`, `AWS_ACCESS_KEY_ID`,
+    /// `AWS_ENDPOINT_URL` and so on. Other names are ignored. With no keys, they come from a web
+    /// identity, the container or the instance, unless `AWS_EC2_METADATA_DISABLED` is `true`.
+    #[cfg(feature = "s3")]
+    pub fn in_s3(url: &str, settings: impl IntoIterator<Item = (String, String)>) -> Result<Self> {
+        let objects = Box::new(crate::objects::S3::new(url, settings)?);
+        Ok(Self { place: url.trim_end_matches('/').to_owned(), objects })
+    }
+
     fn failed(&self, action: &str, name: &str, cause: io::Error) -> Error {
         Error::io(format_args!("{action} {}/{name}", self.place), cause)
     }

@@ -16,6 +16,7 @@ mod ledger;
 mod link;
 mod listing;
 mod log;
+mod open_format;
 pub(crate) mod partition;
 mod place;
 mod restore;
@@ -39,6 +40,7 @@ pub use self::fingerprint::Fingerprint;
 pub(crate) use self::ledger::{Entry, Ledger};
 pub use self::listing::Listing;
 pub use self::log::Log;
+pub(crate) use self::open_format::MetadataWriter;
 pub use self::partition::{Explanation, PartitionIter, Partitions, Rejected};
 pub use self::revision::Revision;
 pub use self::search::Search;
@@ -61,6 +63,7 @@ struct Scope {
     account: Text,
     region: Text,
     author: Option<Text>,
+    warehouse: Option<Arc<dyn MetadataWriter>>,
     /// What the keys of this catalog's databases start with.
     databases: Vec<u8>,
 }
@@ -85,6 +88,11 @@ impl<T> Committed<T> {
     }
 
     /// What the closure returned.
+    pub fn value(&self) -> &T {
+        &self.value
+    }
+
+    /// The same, to keep.
     pub fn into_value(self) -> T {
         self.value
     }
@@ -106,6 +114,7 @@ impl Catalog {
             account: account.into(),
             region: region.into(),
             author: None,
+            warehouse: None,
             databases,
         }))
     }

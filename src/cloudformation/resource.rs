@@ -36,6 +36,8 @@ pub(super) fn is_deployed(resource_type: &str) -> bool {
 pub(super) enum Object {
     Database(Box<Database>),
     Table(Text, Box<Table>),
+    /// With its `OpenTableFormatInput`.
+    IcebergTable(Text, Box<Table>, Value),
     Partition(Text, Text, Box<Partition>),
 }
 
@@ -105,7 +107,9 @@ impl Object {
     pub(super) fn target(&self) -> Target {
         match self {
             Self::Database(database) => Target::Database(database.name.clone()),
-            Self::Table(database, table) => Target::Table(database.clone(), table.name.clone()),
+            Self::Table(database, table) | Self::IcebergTable(database, table, _) => {
+                Target::Table(database.clone(), table.name.clone())
+            }
             Self::Partition(database, table, found) => {
                 Target::Partition(database.clone(), table.clone(), found.values.clone())
             }
@@ -116,6 +120,12 @@ impl Object {
         match self {
             Self::Database(database) => tx.merge_database(*database),
             Self::Table(database, table) => Ok(tx.merge_table(&database, *table, false)?.0),
+            Self::IcebergTable(database, table, input) => {
+                let (home, existing) =
+                    (tx.database(&database)?, tx.table(&database, &table.name).if_present()?);
+                let table = tx.catalog().warehouse()?.define(&home, *table, &input, existing.as_ref())?;
+                Ok(tx.merge_table(&database, Table { update_time: None, ..table }, false)?.0)
+            }
             Self::Partition(database, table, partition) => {
                 let mut outcome = Outcome::Unchanged;
                 tx.merge_partitions((&database, &table), [Ok(*partition)].into_iter(), false, |found| {
@@ -209,21 +219,27 @@ impl Evaluator<'_> {
         }
         let database = self.name_in(properties, "DatabaseName", "database")?;
         if type_of(resource) == TYPES[1] {
-            let table: Table = self.input(properties, "TableInput")?;
+            let open_format = properties
+                .get("OpenTableFormatInput")
+                .map(|node| self.value(node))
+                .transpose()?
+                .filter(|input| !input.is_null());
+            let mut table = match (&open_format, properties.get("TableInput")) {
+                (Some(_), None) => Table::default(),
+                _ => self.input::<Table>(properties, "TableInput")?,
+            };
+            if table.name.is_empty() && properties.get("Name").is_some() {
+                table.name = self.input(properties, "Name")?;
+            }
             self.warn_of_unknown(
                 properties,
                 table.storage_descriptor.iter().map(|found| &found.format.extra).chain([&table.extra]),
             );
-            if let Some(node) = properties.get("OpenTableFormatInput") {
-                self.warn(
-                    node,
-                    "OpenTableFormatInput is not carried out, so the table gets no Iceberg metadata",
-                );
-            }
-            return Ok(Object::Table(
-                database,
-                Table { name: own_name("table", &table.name)?, ..table }.into(),
-            ));
+            let table = Table { name: own_name("table", &table.name)?, ..table }.into();
+            return Ok(match open_format {
+                Some(input) => Object::IcebergTable(database, table, input),
+                None => Object::Table(database, table),
+            });
         }
         let table = self.name_in(properties, "TableName", "table")?;
         Ok(Object::Partition(database, table, self.input(properties, "PartitionInput")?))

@@ -30,6 +30,8 @@ pub(crate) enum Statement {
         table: Box<Table>,
         if_absent: bool,
         or_replace: bool,
+        /// The columns and transforms of an Iceberg table's `PARTITIONED BY`.
+        partition_spec: Vec<Text>,
     },
     /// Each with its offset.
     Partitions {
@@ -119,6 +121,7 @@ impl Script {
                     remark::DATABASE => remark::object(json)
                         .map(|database| Statement::Database { database, if_absent: false }),
                     remark::TABLE => remark::object(json).map(|table| Statement::Table {
+                        partition_spec: Vec::new(),
                         table,
                         if_absent: false,
                         or_replace: false,
@@ -215,22 +218,25 @@ impl Script {
         let (words, kind) = kind.ok_or_else(|| sql.expected("DATABASE, EXTERNAL TABLE, TABLE or VIEW"))?;
         let if_absent = sql.take("IF NOT EXISTS");
         let named = self.table_name(sql)?.table_type(kind);
+        let mut partition_spec = Vec::new();
         let read = if named.is_view() {
             view::parse(sql, named, is_literal)?
         } else {
-            Clauses::parse(sql)?.into_table(named, is_literal)?
+            let mut clauses = Clauses::parse(sql)?;
+            partition_spec = std::mem::take(&mut clauses.partition_spec);
+            clauses.into_table(named, is_literal, self.is_run && words == "TABLE")?
         };
         let loss = match () {
             () if is_literal => None,
             () if read.is_view() => Some("the types of the view's columns, which only an engine can tell"),
-            () => {
-                read.is_iceberg().then_some("Iceberg's metadata file, and with it the table's partitioning")
-            }
+            () => (read.is_iceberg() && !self.is_run)
+                .then_some("Iceberg's metadata file, and with it the table's partitioning"),
         };
         let table = Statement::Table {
             table: completed(read, additions, write::create_table)?,
             if_absent,
             or_replace: words.starts_with("OR"),
+            partition_spec,
         };
         Ok([table].into_iter().chain(loss.map(|loss| Statement::NotKept(loss.to_owned()))).collect())
     }

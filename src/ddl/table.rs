@@ -39,7 +39,9 @@ pub(super) struct Clauses {
     columns: Vec<(usize, Column)>,
     keys: Vec<(usize, Column)>,
     /// Where `PARTITIONED BY` names columns or transforms without types, as for Iceberg.
-    pub(super) partition_spec_at: Option<usize>,
+    partition_spec_at: Option<usize>,
+    /// Those columns and transforms.
+    pub(super) partition_spec: Vec<Text>,
     /// The columns that other clauses refer to.
     referred: Vec<(usize, Text)>,
     comment: Option<Text>,
@@ -146,10 +148,16 @@ impl Clauses {
         }
         self.partition_spec_at = Some(first.ahead());
         let field = |sql: &mut Scanner<'_>| {
-            sql.name("column")?;
-            sql.rest().starts_with('(').then(|| sql.list(ROUND, |sql| sql.name("column"))).transpose()
+            let name = sql.name("column")?;
+            let arguments =
+                sql.rest().starts_with('(').then(|| sql.list(ROUND, |sql| sql.name("column"))).transpose()?;
+            Ok(folded(
+                &arguments.map_or(name.to_string(), |arguments| format!("{name}({})", arguments.join(", "))),
+            )
+            .as_ref()
+            .into())
         };
-        sql.list(ROUND, field).map(drop)
+        sql.list(ROUND, field).map(|fields| self.partition_spec = fields)
     }
 
     fn bucketing(&mut self, sql: &mut Scanner<'_>) -> Result<()> {
@@ -250,10 +258,16 @@ impl Clauses {
         skew.skewed_column_value_location_maps.get_or_insert_default();
     }
 
-    pub(super) fn into_table(mut self, mut table: Table, is_literal: bool) -> Result<Table> {
+    /// With `may_be_iceberg`, the format is settled only when the statement is run.
+    pub(super) fn into_table(
+        mut self,
+        mut table: Table,
+        is_literal: bool,
+        may_be_iceberg: bool,
+    ) -> Result<Table> {
         table.parameters = self.properties.take();
         self.handler.iter().for_each(|(name, value)| set(&mut table.parameters, name, value));
-        if let Some(at) = self.partition_spec_at.filter(|_| !table.is_iceberg()) {
+        if let Some(at) = self.partition_spec_at.filter(|_| !table.is_iceberg() && !may_be_iceberg) {
             return Err(Error::invalid("invalid DDL: expected the type of this partition key").at(at));
         }
         self.serde.serialization_library =

@@ -43,7 +43,7 @@ use parking_lot::{Condvar, Mutex};
 pub(crate) use self::blobs::BlobId;
 use self::chunks::ChunkCache;
 use self::journal::{Memtable, Snapshot};
-pub(crate) use self::kv::{Access, MIGRATIONS, Settings, scratch_beside, sync_directory_of, write_new};
+pub(crate) use self::kv::{Access, MIGRATIONS, Settings, sync_directory_of, write_new};
 use self::kv::{Disk, FileDisk, Gate, Kv};
 pub(crate) use self::maintenance::{Maintenance, Stop};
 pub(crate) use self::parts::{Part, PartId};

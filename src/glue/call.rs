@@ -6,7 +6,7 @@ use super::fault::{Fault, Outcome};
 use super::operations::OPERATIONS;
 use super::request::Request;
 use super::{Caller, Glue, Response, validate};
-use crate::catalog::{Catalog, Transaction, View};
+use crate::catalog::{Catalog, MetadataWriter, Transaction, View};
 use crate::error::{Error, ErrorKind, Quoted};
 use crate::model::name::folded;
 use crate::model::stream::put_member;
@@ -36,20 +36,18 @@ pub(super) fn reply(name: &str, value: &impl Serialize) -> Answer {
     Ok(out)
 }
 
-pub(super) fn check_catalog_id(caller: &Caller, id: &str) -> Outcome<()> {
-    let (account, nested) = id.split_once(':').map_or((id, None), |(account, name)| (account, Some(name)));
-    if Catalog::check_address(account, &caller.region).is_err() {
+/// The catalog that a `CatalogId` names.
+pub(super) fn named_catalog(glue: &Glue, caller: &Caller, id: Option<&str>) -> Outcome<Catalog> {
+    let (account, nested) =
+        id.and_then(|id| id.split_once(':')).map_or((id, false), |(account, _)| (Some(account), true));
+    if let Some(id) = id.filter(|_| !account.is_some_and(Catalog::is_account)) {
         return Err(Fault::invalid(format_args!(
             "Catalog id is invalid. {} is not a 12-digit account id.",
             Quoted(id)
         )));
     }
-    if caller.account != account {
-        let message =
-            format!("User: {} is not authorized to use the catalog of account {account}", caller.arn());
-        return Err(Fault::new("AccessDeniedException", message));
-    }
-    nested.map_or(Ok(()), |_| Err(Fault::new(super::fault::NOT_FOUND, "Catalog not found.")))
+    let catalog = glue.catalog_of(caller, account)?;
+    if nested { Err(Fault::new(super::fault::NOT_FOUND, "Catalog not found.")) } else { Ok(catalog) }
 }
 
 fn fold_columns(columns: &mut Option<Columns>) {
@@ -83,8 +81,7 @@ impl<'a> Call<'a> {
         validate::check(operation, text, glue.strict).map_err(|cause| unreadable(&cause))??;
         let mut request: Request = serde_json::from_str(text).map_err(|cause| unreadable(&cause))?;
 
-        let catalog = glue.store.catalog_for(&caller.account, &caller.region)?;
-        request.catalog_id.as_ref().map_or(Ok(()), |id| check_catalog_id(caller, id))?;
+        let catalog = named_catalog(glue, caller, request.catalog_id.as_deref())?;
         if request.transaction_id.is_some() {
             return Err(Fault::invalid(
                 "gluestore has no Lake Formation transactions. Leave out TransactionId.",
@@ -109,6 +106,18 @@ impl<'a> Call<'a> {
                 .for_each(|descriptor: &mut StorageDescriptor| fold_columns(&mut descriptor.columns));
         }
         Ok(Self { glue, caller, operation, catalog, request })
+    }
+
+    /// Runs `work` with the warehouse.
+    pub(super) fn in_warehouse<T>(
+        &self,
+        work: impl FnOnce(&dyn MetadataWriter) -> crate::Result<T>,
+    ) -> Outcome<T> {
+        #[cfg(feature = "iceberg")]
+        if let Some(warehouse) = &self.glue.warehouse {
+            return Ok(work(warehouse)?);
+        }
+        Ok(work(self.catalog.warehouse()?)?)
     }
 
     /// The commit that the request asks to read.

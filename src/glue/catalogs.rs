@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::call::{Answer, Call, check_catalog_id, reply};
+use super::call::{Answer, Call, named_catalog, reply};
 use super::paging::foreign_token;
 
 fn root(call: &Call<'_>) -> Value {
@@ -17,7 +17,7 @@ pub(super) fn get(call: &mut Call<'_>) -> Answer {
 
 pub(super) fn list(call: &mut Call<'_>) -> Answer {
     let request = &call.request;
-    request.parent_catalog_id.as_ref().map_or(Ok(()), |id| check_catalog_id(call.caller, id))?;
+    named_catalog(call.glue, call.caller, request.parent_catalog_id.as_deref())?;
     if !request.next_token.is_empty() {
         return Err(foreign_token());
     }

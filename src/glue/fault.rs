@@ -57,7 +57,7 @@ impl From<Error> for Fault {
                 Some("Update table failed due to concurrent modifications."),
             ),
             (ErrorKind::LimitExceeded, _) => ("ResourceNumberLimitExceededException", None),
-            (ErrorKind::ReadOnly, _) => ("AccessDeniedException", None),
+            (ErrorKind::ReadOnly | ErrorKind::AccessDenied, _) => ("AccessDeniedException", None),
             (ErrorKind::Busy, _) => return Self::throttled(error),
             _ => (INTERNAL, None),
         };

@@ -39,8 +39,8 @@ use std::sync::Arc;
 use self::call::Call;
 pub(crate) use self::fault::Fault;
 use self::indexes::Transitions;
-use crate::catalog::View;
-use crate::error::Result;
+use crate::catalog::{Catalog, View};
+use crate::error::{Error, ErrorKind, Result};
 use crate::model::Text;
 use crate::store::Store;
 
@@ -78,7 +78,7 @@ impl Caller {
             .map_or("aws", |(_, partition)| partition)
     }
 
-    fn arn(&self) -> Text {
+    pub(crate) fn arn(&self) -> Text {
         self.identity
             .clone()
             .unwrap_or_else(|| format!("arn:{}:iam::{}:root", self.partition(), self.account).into())
@@ -131,12 +131,21 @@ pub struct Glue {
     strict: bool,
     max_request_bytes: usize,
     transitions: Arc<Transitions>,
+    #[cfg(feature = "iceberg")]
+    pub(crate) warehouse: Option<crate::iceberg::Warehouse>,
 }
 
 impl Glue {
     /// Serves every catalog in `store`.
     pub fn new(store: Store) -> Self {
-        Self { store, strict: false, max_request_bytes: 64 << 20, transitions: Arc::default() }
+        Self {
+            store,
+            strict: false,
+            max_request_bytes: 64 << 20,
+            transitions: Arc::default(),
+            #[cfg(feature = "iceberg")]
+            warehouse: None,
+        }
     }
 
     /// Refuses, folds and pages as AWS does, for tests that must fail wherever AWS would.
@@ -149,6 +158,27 @@ impl Glue {
     #[must_use]
     pub fn max_request_bytes(self, max_request_bytes: usize) -> Self {
         Self { max_request_bytes, ..self }
+    }
+
+    /// Where Iceberg's metadata files are read and written. Without it, only clients write them.
+    #[cfg(feature = "iceberg")]
+    #[must_use]
+    pub fn warehouse(self, warehouse: crate::iceberg::Warehouse) -> Self {
+        Self { warehouse: Some(warehouse), ..self }
+    }
+
+    /// The catalog that a request names, or else the caller's own.
+    pub(crate) fn catalog_of(&self, caller: &Caller, account: Option<&str>) -> Result<Catalog> {
+        let catalog = self.store.catalog_for(account.unwrap_or(&caller.account), &caller.region)?;
+        if caller.account != catalog.account() {
+            let message = format!(
+                "User: {} is not authorized to use the catalog of account {}",
+                caller.arn(),
+                catalog.account()
+            );
+            return Err(Error::new(ErrorKind::AccessDenied, message));
+        }
+        Ok(catalog)
     }
 
     /// The store being served.

@@ -50,8 +50,8 @@ members! {
         tags_to_remove: Vec<Text>,
 
         table_input: Option<Box<Table>>,
-        open_table_format_input: Option<IgnoredAny>,
-        update_open_table_format_input: Option<IgnoredAny>,
+        open_table_format_input: Option<serde_json::Value>,
+        update_open_table_format_input: Option<serde_json::Value>,
         include_status_details: bool,
         skip_archive: bool,
         view_update_action: Option<Text>,

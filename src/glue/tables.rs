@@ -6,10 +6,12 @@ use super::fault::{Fault, Outcome};
 use super::paging::Page;
 use super::pattern::{self, passes};
 use crate::catalog::{UpdateOptions, View};
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::model::name::folded;
 use crate::model::stream::ObjectWriter;
 use crate::model::{Table, VersionId, ViewRepresentation};
+
+const ICEBERG_METADATA: &str = "LATEST_ICEBERG_METADATA";
 
 impl Call<'_> {
     /// A table as this request sees it. A link shows its target's schema, if that can be reached.
@@ -27,18 +29,14 @@ impl Call<'_> {
     }
 
     fn take_table_input(&mut self) -> Outcome<Table> {
-        if self.request.open_table_format_input.is_some()
-            || self.request.update_open_table_format_input.is_some()
-        {
-            return Err(Fault::invalid(
-                "gluestore does not write Iceberg metadata. Have the client write it, and send only TableInput.",
-            ));
-        }
-        let table = *self
+        let is_open = self.request.open_table_format_input.is_some() && !self.request.name.is_empty();
+        let table = self
             .request
             .table_input
             .take()
-            .ok_or_else(|| Fault::invalid("CreateIcebergTableInput cannot be equal to null"))?;
+            .map(|table| *table)
+            .or_else(|| is_open.then(|| Table::new(&self.request.name)));
+        let table = table.ok_or_else(|| Fault::invalid("CreateIcebergTableInput cannot be equal to null"))?;
         if table.key_with_parameters().is_some() {
             return Err(Fault::invalid("Parameters not supported for partition columns"));
         }
@@ -49,15 +47,21 @@ impl Call<'_> {
         Ok(table)
     }
 
+    fn asks_for(&self, attribute: &str) -> bool {
+        self.request.attributes_to_get.iter().flatten().any(|asked| asked == attribute)
+    }
+
+    fn with_iceberg_metadata(&self, mut table: Table) -> Outcome<Table> {
+        if self.asks_for(ICEBERG_METADATA) && table.is_iceberg() {
+            let metadata = self.in_warehouse(|warehouse| warehouse.describe(&table))?;
+            table.extra.insert("IcebergTableMetadata", metadata);
+        }
+        Ok(table)
+    }
+
     /// Trims tables to `AttributesToGet`.
     fn trimmer(&self) -> Outcome<impl Fn(Table) -> Table> {
-        let attributes = self.request.attributes_to_get.as_deref().unwrap_or_default();
-        if attributes.iter().any(|attribute| attribute == "LATEST_ICEBERG_METADATA") {
-            return Err(Fault::invalid(
-                "gluestore does not read Iceberg metadata. Leave out LATEST_ICEBERG_METADATA.",
-            ));
-        }
-        let wants = if attributes.iter().any(|attribute| attribute == "DEFAULT") {
+        let wants = if self.asks_for("DEFAULT") || self.asks_for(ICEBERG_METADATA) {
             None
         } else {
             wants(&self.request)?
@@ -74,7 +78,13 @@ impl Call<'_> {
 }
 
 pub(super) fn create(call: &mut Call<'_>) -> Answer {
-    let table = call.take_table_input()?;
+    let mut table = call.take_table_input()?;
+    if let Some(input) = &call.request.open_table_format_input {
+        let view = call.view()?;
+        let database = view.database(&call.database(&view)?)?;
+        view.check_name_is_free(&database.name, &table.name)?;
+        table = call.in_warehouse(|warehouse| warehouse.define(&database, table, input, None))?;
+    }
     call.write(|tx| {
         let (database, name) = (call.database(tx)?, table.name.clone());
         tx.create_table(&database, table)?;
@@ -86,10 +96,14 @@ pub(super) fn create(call: &mut Call<'_>) -> Answer {
 pub(super) fn get(call: &mut Call<'_>) -> Answer {
     let (view, trim) = (call.view()?, call.trimmer()?);
     let table = call.database(&view).and_then(|database| Ok(view.table(&database, &call.request.name)?));
-    reply("Table", &trim(call.present(&view, table.map_err(|fault| fault.if_missing("Entity Not Found"))?)))
+    let table = call.present(&view, table.map_err(|fault| fault.if_missing("Entity Not Found"))?);
+    reply("Table", &trim(call.with_iceberg_metadata(table)?))
 }
 
 pub(super) fn list(call: &mut Call<'_>) -> Answer {
+    if call.asks_for(ICEBERG_METADATA) {
+        return Err(Fault::invalid("Only GetTable gives LATEST_ICEBERG_METADATA."));
+    }
     let (page, trim) = (Page::of(call, 100)?, call.trimmer()?);
     let (view, database) = (&page.view, call.database(&page.view)?);
     let tables: Box<dyn Iterator<Item = Result<Table>>> = if call.request.expression.is_empty() {
@@ -142,12 +156,32 @@ fn merge_dialects(action: &str, old: Table, new: &mut Table) -> Outcome<()> {
     Ok(())
 }
 
+/// The new file is written before the transaction, which then swaps it in only for the version that it follows.
+fn update_iceberg(call: &Call<'_>, input: &serde_json::Value, options: UpdateOptions) -> Answer {
+    if call.request.table_input.is_some() {
+        return Err(Fault::invalid("Give either TableInput, or Name and UpdateOpenTableFormatInput."));
+    }
+    let view = call.view()?;
+    let database = call.database(&view)?;
+    let old = view.table(&database, &call.request.name)?;
+    let new = call.in_warehouse(|warehouse| warehouse.update(&old, input))?;
+    call.write(|tx| {
+        if tx.table(&database, &old.name)? != old {
+            return Err(Error::new(ErrorKind::Conflict, "").into());
+        }
+        Ok(done(tx.update_table_with(&database, new, options)?))
+    })
+}
+
 pub(super) fn update(call: &mut Call<'_>) -> Answer {
-    let (mut table, mut options) =
-        (call.take_table_input()?, UpdateOptions::new().skip_archive(call.request.skip_archive));
+    let mut options = UpdateOptions::new().skip_archive(call.request.skip_archive);
     if let Some(version) = &call.request.version_id {
         options = options.if_version(version.parse::<VersionId>()?);
     }
+    if let Some(input) = &call.request.update_open_table_format_input {
+        return update_iceberg(call, input, options);
+    }
+    let mut table = call.take_table_input()?;
     call.write(|tx| {
         let database = call.database(tx)?;
         if let Some(action) = &call.request.view_update_action {

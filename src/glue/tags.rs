@@ -1,4 +1,4 @@
-use super::call::{Answer, Call, check_catalog_id, done, reply};
+use super::call::{Answer, Call, done, named_catalog, reply};
 use super::fault::{Fault, NOT_FOUND, Outcome};
 use crate::error::Error;
 use crate::model::Parameters;
@@ -22,7 +22,7 @@ fn database<'c>(call: &'c Call<'_>) -> Outcome<&'c str> {
     }
     // Terraform leaves the account out when it is told not to look it up.
     if !account.is_empty() {
-        check_catalog_id(call.caller, account)?;
+        named_catalog(call.glue, call.caller, Some(account))?;
     }
     resource.strip_prefix("database/").ok_or_else(|| Fault::new(NOT_FOUND, "Entity Not Found"))
 }

@@ -38,6 +38,8 @@ enum Kind {
     Double,
     Timestamp,
     Boolean,
+    /// Any JSON.
+    Document,
 }
 
 #[derive(Default, Deserialize)]
@@ -169,6 +171,9 @@ impl<'de> DeserializeSeed<'de> for Check<'_, 'de> {
     type Value = bool;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<bool, D::Error> {
+        if self.shape.kind == Kind::Document {
+            return Option::<IgnoredAny>::deserialize(deserializer).map(|value| value.is_some());
+        }
         if !self.shape.repeats || !self.findings.path.iter().any(|step| matches!(step, Step::Item(_))) {
             return deserializer.deserialize_any(self);
         }
@@ -185,7 +190,7 @@ impl<'de> Visitor<'de> for Check<'_, 'de> {
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self.shape.kind {
-            Kind::Structure | Kind::Map => "an object",
+            Kind::Structure | Kind::Map | Kind::Document => "an object",
             Kind::List => "a list",
             Kind::String => "a string",
             Kind::Integer => "an integer",

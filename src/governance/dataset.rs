@@ -71,21 +71,13 @@ fn stated(text: Option<&str>) -> Option<Text> {
     text.filter(|text| !text.trim().is_empty()).map(Text::from)
 }
 
-/// Iceberg leaves a dropped or renamed column in Glue, with this mark.
-fn is_current(column: &Column) -> bool {
-    column
-        .parameters
-        .as_ref()
-        .is_none_or(|parameters| parameters.get("iceberg.field.current") != Some("false"))
-}
-
 fn fields_of(table: &Table) -> Vec<Field> {
     let count = table.columns().len() + table.keys().len();
     let (mut fields, mut names) =
         (Vec::with_capacity(count), HashSet::with_capacity_and_hasher(count, <_>::default()));
     for (columns, is_key) in [(table.columns(), false), (table.keys(), true)] {
         fields.extend(
-            columns.iter().filter(|column| is_current(column) && names.insert(folded(&column.name))).map(
+            columns.iter().filter(|column| column.is_current() && names.insert(folded(&column.name))).map(
                 |column| Field {
                     name: column.name.clone(),
                     data_type: column.data_type.clone().unwrap_or_default(),

@@ -34,13 +34,15 @@ impl ColumnDiff<'_> {
         if old == new {
             return;
         }
-        let fields = |list: &[Column]| -> Vec<_> {
+        let [old, new] =
+            [old, new].map(|list| Vec::from_iter(list.iter().filter(|column| column.is_current())));
+        let fields = |list: &[&Column]| -> Vec<_> {
             list.iter().map(|column| (column.name.to_string(), column.hive_type())).collect()
         };
-        let typed = [fields(old), fields(new)];
+        let typed = [fields(&old), fields(&new)];
         for (from, to) in self.fields("", &typed[0], &typed[1]) {
             let first = self.details.len();
-            let sides = [&old[from], &new[to]].map(|column| Column { name: "".into(), ..column.clone() });
+            let sides = [old[from], new[to]].map(|column| Column { name: "".into(), ..column.clone() });
             members::compare([&sides[0], &sides[1]], self.details);
             // A comment inside a type counts as spelling too.
             let is_respelled = typed[0][from].1 == typed[1][to].1;

@@ -1,6 +1,6 @@
 //! Changes to a table's definition, said as steps so that they apply to whatever it is by then.
 
-use super::table_builder::{check_distinct, no_column};
+use super::table_builder::{check_distinct, no_column, no_constraints};
 use super::{Column, Table, TableFormat, Text};
 use crate::error::{Error, Quoted, Result};
 
@@ -17,19 +17,22 @@ pub enum Position {
 }
 
 #[derive(Clone, Debug)]
-enum Step {
+pub(crate) enum Step {
     Add(Column, Position),
     Drop(Text),
     Rename(Text, Text),
     Retype(Text, Text),
     Move(Text, Position),
     CommentOn(Text, Text),
+    Nullable(Text, bool),
     Replace(Vec<Column>),
     Property(Text, Option<Text>),
     Comment(Text),
 }
 
 /// Steps for [`Transaction::alter_table`](crate::Transaction::alter_table), which takes them in order.
+///
+/// In an Iceberg table a name may be the path of a nested field, such as `address.city`.
 ///
 /// ```
 /// use gluestore::model::{Alterations, Column, Position};
@@ -43,7 +46,7 @@ enum Step {
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Alterations {
-    steps: Vec<Step>,
+    pub(crate) steps: Vec<Step>,
     /// Any other database, and the table.
     pub(crate) new_name: Option<(Option<Text>, Text)>,
     pub(crate) cascades: bool,
@@ -90,6 +93,11 @@ impl Alterations {
         self.then(Step::CommentOn(name.into(), comment.into()))
     }
 
+    /// Lets a column hold nulls, or forbids them. Only an Iceberg table that has no data yet can forbid them.
+    pub fn set_nullable(self, name: impl Into<Text>, is_nullable: bool) -> Self {
+        self.then(Step::Nullable(name.into(), is_nullable))
+    }
+
     /// Replaces all the data columns.
     pub fn replace_columns(self, columns: impl IntoIterator<Item = Column>) -> Self {
         self.then(Step::Replace(columns.into_iter().collect()))
@@ -127,8 +135,13 @@ impl Alterations {
         for step in &self.steps {
             let is_of_columns = !matches!(step, Step::Property(..) | Step::Comment(_));
             if is_of_columns && !matches!(format, TableFormat::Hive | TableFormat::Parquet) {
+                let fix = if format == TableFormat::Iceberg {
+                    "give the warehouse that holds it"
+                } else {
+                    "alter them with an engine"
+                };
                 return Err(Error::invalid(format!(
-                    "the columns of this {format} table are defined outside the catalog; alter them with an engine"
+                    "the columns of this {format} table are defined outside the catalog; {fix}"
                 )));
             }
             changes_columns |= is_of_columns;
@@ -236,6 +249,8 @@ impl Step {
                 let column = position_of(table, name).map(|at| data_columns(table).remove(at))?;
                 insert(table, column, position)?;
             }
+            Self::Nullable(name, true) => drop(any_column(table, name)?),
+            Self::Nullable(name, false) => return Err(no_constraints(name)),
             Self::Replace(columns) => {
                 check_distinct(table.keys().iter().chain(columns))?;
                 data_columns(table).clone_from(columns);

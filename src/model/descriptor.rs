@@ -86,6 +86,11 @@ impl Column {
         HiveType::parse(self.data_type.as_deref().unwrap_or_default())
     }
 
+    /// Iceberg leaves a dropped or renamed column in Glue, and marks it as no longer current.
+    pub fn is_current(&self) -> bool {
+        self.parameters.as_ref().is_none_or(|marks| marks.get("iceberg.field.current") != Some("false"))
+    }
+
     pub(crate) fn is_called(&self, name: &str) -> bool {
         is_same_name(&self.name, name)
     }

@@ -13,7 +13,7 @@
 //! assert_eq!(events.columns()[0].name, "id");
 //! ```
 
-mod alter;
+pub(crate) mod alter;
 mod database;
 mod descriptor;
 pub(crate) mod file_format;
@@ -29,7 +29,7 @@ mod shared;
 mod statistics;
 pub(crate) mod stream;
 mod table;
-mod table_builder;
+pub(crate) mod table_builder;
 mod table_format;
 mod text;
 mod time;

@@ -159,6 +159,11 @@ impl Table {
         self.parameter("table_type").is_some_and(|kind| kind.eq_ignore_ascii_case("iceberg"))
     }
 
+    /// The file that holds an Iceberg table's or view's metadata.
+    pub fn metadata_location(&self) -> Option<&str> {
+        self.parameter("metadata_location").filter(|location| !location.is_empty())
+    }
+
     /// The location in the storage descriptor.
     pub fn location(&self) -> Option<&str> {
         self.storage_descriptor.as_ref()?.location.as_deref()

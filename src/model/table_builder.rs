@@ -18,7 +18,7 @@ pub enum SortOrder {
     Descending,
 }
 
-/// Describes a Hive table for [`Transaction::build_table`](crate::Transaction::build_table).
+/// Describes a Hive or an [Iceberg](TableBuilder::table_format) table for [`Transaction::build_table`](crate::Transaction::build_table).
 ///
 /// ```
 /// use gluestore::model::{Column, Database, Table};
@@ -38,40 +38,46 @@ pub enum SortOrder {
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct TableBuilder {
-    name: Text,
-    comment: Option<Text>,
-    columns: Vec<Column>,
-    keys: Vec<Text>,
-    buckets: Option<(Vec<Text>, u32)>,
-    sorted_by: Vec<(Text, SortOrder)>,
-    properties: Parameters,
-    warehouse: Option<Text>,
-    /// The columns that were given a constraint or a default.
-    constrained: Vec<Text>,
+    pub(crate) name: Text,
+    pub(crate) comment: Option<Text>,
+    pub(crate) columns: Vec<Column>,
+    pub(crate) keys: Vec<Text>,
+    pub(crate) buckets: Option<(Vec<Text>, u32)>,
+    pub(crate) sorted_by: Vec<(Text, SortOrder)>,
+    pub(crate) properties: Parameters,
+    pub(crate) warehouse: Option<Text>,
+    pub(crate) not_null: Vec<Text>,
+    table_format: Option<TableFormat>,
 }
 
 impl Table {
-    /// Starts a Hive table in the text format.
+    /// Starts a table. Unless it or the warehouse says otherwise, it is a Hive table in the text format.
     pub fn builder(name: impl Into<Text>) -> TableBuilder {
         TableBuilder { name: name.into(), ..TableBuilder::default() }
     }
 
     /// Refuses a table that has to be more than a row in the catalog.
     pub(crate) fn check_is_creatable(&self) -> Result<()> {
-        if self.format() == TableFormat::Iceberg && self.parameter("metadata_location").is_none() {
-            return Err(Error::invalid(
-                "gluestore writes no Iceberg metadata; create the table with an Iceberg client, or give its metadata_location",
-            ));
+        if self.format() == TableFormat::Iceberg && self.metadata_location().is_none() {
+            return Err(no_warehouse());
         }
         Ok(())
     }
 }
 
-pub(super) fn no_column(name: &str) -> Error {
+pub(crate) fn no_warehouse() -> Error {
+    Error::invalid("Iceberg metadata is kept in a warehouse, and none was given; give one with --warehouse")
+}
+
+pub(super) fn no_constraints(name: &str) -> Error {
+    Error::invalid(format!("a Hive table cannot hold NOT NULL; remove it from {}", Quoted(name)))
+}
+
+pub(crate) fn no_column(name: &str) -> Error {
     Error::invalid(format!("the table has no column {}", Quoted(name)))
 }
 
-pub(super) fn check_distinct<'c>(columns: impl IntoIterator<Item = &'c Column>) -> Result<()> {
+pub(crate) fn check_distinct<'c>(columns: impl IntoIterator<Item = &'c Column>) -> Result<()> {
     let mut names = HashSet::new();
     let repeated = columns.into_iter().find(|column| !names.insert(folded(&column.name)));
     repeated.map_or(Ok(()), |column| {
@@ -96,6 +102,23 @@ impl TableBuilder {
         self.property("format", name)
     }
 
+    /// [`TableFormat::Hive`] or [`TableFormat::Iceberg`]. The property `table-format` says the same.
+    ///
+    /// An Iceberg table needs a catalog with a warehouse. With the property `metadata_location` it is
+    /// registered: that file defines it, and none is written.
+    pub fn table_format(self, format: TableFormat) -> Self {
+        Self { table_format: Some(format), ..self }
+    }
+
+    /// The format that it asks for, in whichever way.
+    pub(crate) fn stated_format(&self) -> Option<TableFormat> {
+        let marks = ["table-format", "table_type"]
+            .into_iter()
+            .filter_map(|mark| self.properties.get(mark)?.parse().ok());
+        let registered = self.properties.get("metadata_location").map(|_| TableFormat::Iceberg);
+        self.table_format.into_iter().chain(marks).chain(registered).next()
+    }
+
     /// Where the data is. Without it, the table's folder is in its database's location, or else in the warehouse.
     pub fn location(self, location: impl Into<Text>) -> Self {
         self.property("location", location)
@@ -113,6 +136,8 @@ impl TableBuilder {
     }
 
     /// Makes these columns the partition keys, in this order.
+    ///
+    /// Iceberg also takes `year(c)`, `month(c)`, `day(c)`, `hour(c)`, `bucket(16, c)` and `truncate(4, c)`.
     pub fn partitioned_by(self, columns: impl IntoIterator<Item: Into<Text>>) -> Self {
         Self { keys: columns.into_iter().map(Into::into).collect(), ..self }
     }
@@ -122,7 +147,7 @@ impl TableBuilder {
         Self { buckets: Some((columns.into_iter().map(Into::into).collect(), buckets)), ..self }
     }
 
-    /// Adds a column to the sort order.
+    /// Adds a column to the sort order. Iceberg takes its transforms here too.
     pub fn sorted_by(mut self, column: impl Into<Text>, order: SortOrder) -> Self {
         self.sorted_by.push((column.into(), order));
         self
@@ -130,16 +155,20 @@ impl TableBuilder {
 
     /// Asks for NOT NULL on a column. A Hive table cannot hold that, and is refused.
     pub fn not_null(mut self, column: impl Into<Text>) -> Self {
-        self.constrained.push(column.into());
+        self.not_null.push(column.into());
         self
     }
 
     pub(crate) fn build(mut self, database: &Database) -> Result<Table> {
-        if let Some(name) = self.constrained.first() {
-            return Err(Error::invalid(format!(
-                "a Hive table cannot hold NOT NULL; remove it from {}",
-                Quoted(name)
-            )));
+        if let Some(name) = self.not_null.first() {
+            return Err(no_constraints(name));
+        }
+        match self.table_format {
+            None | Some(TableFormat::Hive) => {}
+            Some(TableFormat::Iceberg) => return Err(no_warehouse()),
+            Some(other) => {
+                return Err(Error::invalid(format!("a table is built as hive or iceberg, not {other}")));
+            }
         }
         check_distinct(&self.columns)?;
         let mut take_key = |name: &Text| {

@@ -12,6 +12,8 @@
 mod admission;
 mod connections;
 mod monitoring;
+#[cfg(feature = "iceberg")]
+mod rest;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -19,7 +21,8 @@ use std::time::{Duration, Instant};
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{Request, State};
-use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::http::request::Parts;
+use axum::http::{HeaderValue, StatusCode, header};
 use axum::routing::{get, post};
 
 use self::admission::Admission;
@@ -27,7 +30,7 @@ use self::monitoring::Metrics;
 use crate::glue::{Baseline, Caller, Fault, Glue, Response};
 
 /// These read a row or two, which takes less than handing them to another thread does.
-const QUICK: [&str; 3] = ["AWSGlue.GetTable", "AWSGlue.GetDatabase", "AWSGlue.GetPartition"];
+const QUICK: [&str; 3] = ["GetTable", "GetDatabase", "GetPartition"];
 const QUICK_BYTES: usize = 4096;
 
 /// Settings for the router. It has no authentication, and refuses requests that come from a web page.
@@ -39,6 +42,7 @@ pub struct Server {
     baseline: Option<Baseline>,
     max_requests: usize,
     request_timeout: Duration,
+    is_local: bool,
 }
 
 struct Service {
@@ -48,7 +52,7 @@ struct Service {
 }
 
 impl Server {
-    /// Answers Glue and STS `GetCallerIdentity` at `POST /`, and `GET /health` and `GET /metrics`.
+    /// Answers Glue and STS `GetCallerIdentity` at `POST /`, Iceberg REST under `/iceberg`, and `GET /health` and `GET /metrics`.
     pub fn new(glue: Glue) -> Self {
         Self {
             glue,
@@ -56,6 +60,7 @@ impl Server {
             baseline: None,
             max_requests: 256,
             request_timeout: Duration::from_secs(60),
+            is_local: false,
         }
     }
 
@@ -79,6 +84,13 @@ impl Server {
         Self { request_timeout: timeout.min(Duration::from_secs(86_400)), ..self }
     }
 
+    /// Takes a `GET` only if it is addressed to an IP address or to a name that is not in public DNS. Off by default.
+    ///
+    /// On a loopback address this keeps a web page from reading the catalog by rebinding its own name.
+    pub fn local_names_only(self, is_local: bool) -> Self {
+        Self { is_local, ..self }
+    }
+
     /// The router, which needs a tokio runtime with its timer on.
     pub fn router<S>(self) -> Router<S> {
         let mut router = Router::new()
@@ -88,6 +100,8 @@ impl Server {
         if self.baseline.is_some() {
             router = router.route("/_gluestore/reset", post(reset)).route("/moto-api/reset", post(reset));
         }
+        #[cfg(feature = "iceberg")]
+        let router = router.route("/iceberg/v1/{*path}", axum::routing::any(iceberg));
         let admission = Admission::new(self.max_requests, self.glue.request_limit());
         router.with_state(Arc::new(Service { server: self, admission, metrics: Metrics::new() }))
     }
@@ -104,13 +118,15 @@ fn to_http(answer: Response) -> axum::response::Response {
     response
 }
 
-/// A browser puts an `Origin` on every POST, also after DNS rebinding, and no AWS client does.
-fn refuse_web_page(headers: &HeaderMap) -> Option<axum::response::Response> {
-    let refusal = || {
-        Fault::new("AccessDeniedException", "gluestore does not take requests from web pages.")
-            .into_response()
-    };
-    headers.contains_key(header::ORIGIN).then(|| to_http(Response { status: 403, ..refusal() }))
+fn is_local_name(host: &str) -> bool {
+    let name = host.rsplit_once(':').map_or(host, |(name, _)| name).to_ascii_lowercase();
+    !name.contains('.')
+        || name.parse::<std::net::Ipv4Addr>().is_ok()
+        || [".localhost", ".internal", ".local"].iter().any(|end| name.ends_with(end))
+}
+
+fn header<'p>(parts: &'p Parts, name: &str) -> Option<&'p str> {
+    parts.headers.get(name).and_then(|value| value.to_str().ok())
 }
 
 impl Service {
@@ -126,43 +142,85 @@ impl Service {
         }
     }
 
+    /// A browser puts an `Origin` on every request but a `GET`, also after DNS rebinding, and no AWS client does.
+    fn refuse_web_page(&self, parts: &Parts) -> Result<(), Response> {
+        let is_rebound = self.server.is_local
+            && parts.method.is_safe()
+            && !header(parts, "host").is_none_or(is_local_name);
+        let message = match parts.headers.contains_key(header::ORIGIN) {
+            true => "gluestore does not take requests from web pages.",
+            false if is_rebound => {
+                "Address the server as localhost or by its IP address, or start it with --allow-remote."
+            }
+            false => return Ok(()),
+        };
+        Err(Response { status: 403, ..Fault::new("AccessDeniedException", message).into_response() })
+    }
+
+    /// Every route that reads or changes the store comes through here. A quick request stays on this thread if it is short too.
     async fn answer(
         self: &Arc<Self>,
-        caller: Caller,
-        target: Option<String>,
-        body: Body,
-    ) -> Result<Response, Response> {
-        let admitted = self.admission.admit(body, self.server.request_timeout).await?;
-        let is_quick = admitted.body().len() < QUICK_BYTES
-            && target.as_deref().is_some_and(|target| QUICK.contains(&target));
-        let service = Arc::clone(self);
+        request: Request,
+        is_quick: bool,
+        work: impl FnOnce(&Server, &Caller, &Parts, &[u8]) -> Response + Send + 'static,
+    ) -> Response {
+        let (parts, body) = request.into_parts();
+        let admitted = match self.refuse_web_page(&parts) {
+            Ok(()) => self.admission.admit(body, self.server.request_timeout).await,
+            Err(refusal) => Err(refusal),
+        };
+        let admitted = match admitted {
+            Ok(admitted) => admitted,
+            Err(refusal) => return refusal,
+        };
+        let reads_a_file = || memchr::memmem::find(admitted.body(), b"AttributesToGet").is_some();
+        let (is_quick, service) =
+            (is_quick && admitted.body().len() < QUICK_BYTES && !reads_a_file(), Arc::clone(self));
         // The request keeps its place until the work ends, even if its client has gone.
-        let answer = move || service.server.glue.answer_http(&caller, target.as_deref(), admitted.body());
-        Ok(if is_quick { answer() } else { self.on_own_thread(answer).await })
+        let answer = move || {
+            let caller = service.server.caller.signed(header(&parts, "authorization"));
+            work(&service.server, &caller, &parts, admitted.body())
+        };
+        if is_quick { answer() } else { self.on_own_thread(answer).await }
     }
 }
 
 async fn call(State(service): State<Arc<Service>>, request: Request) -> axum::response::Response {
-    let ((parts, body), began) = (request.into_parts(), Instant::now());
-    if let Some(refusal) = refuse_web_page(&parts.headers) {
-        return refusal;
-    }
-    let text = |name| parts.headers.get(name).and_then(|value| value.to_str().ok());
-    let (caller, target) = (service.server.caller.signed(text("authorization")), text("x-amz-target"));
-    let (Ok(answer) | Err(answer)) = service.answer(caller, target.map(str::to_owned), body).await;
-    service.metrics.record(target, &answer, began.elapsed());
+    let (began, target) =
+        (Instant::now(), request.headers().get("x-amz-target").and_then(|value| value.to_str().ok()));
+    let name = target.and_then(|target| target.rsplit('.').next());
+    let operation = Glue::operations().find(|known| Some(*known) == name).unwrap_or("other");
+    let work = |server: &Server, caller: &Caller, parts: &Parts, body: &[u8]| {
+        server.glue.answer_http(caller, header(parts, "x-amz-target"), body)
+    };
+    let answer = service.answer(request, QUICK.contains(&operation), work).await;
+    service.metrics.record(operation, &answer, began.elapsed());
     to_http(answer)
 }
 
-async fn reset(State(service): State<Arc<Service>>, headers: HeaderMap) -> axum::response::Response {
-    if let Some(refusal) = refuse_web_page(&headers) {
-        return refusal;
-    }
-    let own = Arc::clone(&service);
-    let reset =
-        move || match own.server.baseline.iter().try_for_each(|baseline| own.server.glue.reset(baseline)) {
-            Ok(()) => Response::json(b"{}".to_vec()),
-            Err(error) => Fault::from(error).into_response(),
-        };
-    to_http(service.on_own_thread(reset).await)
+#[cfg(feature = "iceberg")]
+async fn iceberg(State(service): State<Arc<Service>>, request: Request) -> axum::response::Response {
+    let (began, uri) = (Instant::now(), request.uri());
+    let path = uri.path().strip_prefix("/iceberg/v1/").unwrap_or_default();
+    let target = rest::Target::new(request.method().as_str(), path, uri.query().unwrap_or_default());
+    let operation = target.operation();
+    let answer = rest::reworded(
+        service
+            .answer(request, false, move |server, caller, _, body| target.answer(&server.glue, caller, body))
+            .await,
+    );
+    service.metrics.record(operation, &answer, began.elapsed());
+    to_http(answer)
+}
+
+async fn reset(State(service): State<Arc<Service>>, request: Request) -> axum::response::Response {
+    let reset = |server: &Server, _: &Caller, _: &Parts, _: &[u8]| match server
+        .baseline
+        .iter()
+        .try_for_each(|baseline| server.glue.reset(baseline))
+    {
+        Ok(()) => Response::json(b"{}".to_vec()),
+        Err(error) => Fault::from(error).into_response(),
+    };
+    to_http(service.answer(request, false, reset).await)
 }

@@ -15,7 +15,7 @@ use prometheus_client::registry::{Registry, Unit};
 use serde_json::json;
 
 use super::Service;
-use crate::glue::{Glue, Response};
+use crate::glue::Response;
 
 type Label = (&'static str, &'static str);
 
@@ -33,9 +33,7 @@ impl Metrics {
         Self { requests: Family::default(), durations }
     }
 
-    pub(super) fn record(&self, target: Option<&str>, answer: &Response, took: Duration) {
-        let name = target.and_then(|target| target.rsplit('.').next());
-        let operation = Glue::operations().find(|known| Some(*known) == name).unwrap_or("other");
+    pub(super) fn record(&self, operation: &'static str, answer: &Response, took: Duration) {
         let (status, outcome, seconds) =
             (answer.status, answer.error_code.unwrap_or("ok"), took.as_secs_f64());
         self.requests.get_or_create(&[("operation", operation), ("outcome", outcome)]).inc();

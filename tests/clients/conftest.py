@@ -1,3 +1,4 @@
+import contextlib
 import os
 import subprocess
 import urllib.request
@@ -10,13 +11,22 @@ TARGET = Path(__file__).resolve().parents[2] / "target"
 PROGRAM = os.environ.get("GLUESTORE_PROGRAM", TARGET / "debug" / "gluestore")
 
 
+@contextlib.contextmanager
+def serving(folder, *flags):
+    """A server on the store in this folder. Gives its process and its URL."""
+    command = [PROGRAM, "serve", "--listen", "127.0.0.1:0", *flags]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=folder) as process:
+        try:
+            yield process, process.stdout.readline().split()[-1]
+        finally:
+            process.terminate()
+
+
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
-    store = tmp_path_factory.mktemp("server") / "catalog.gluestore"
-    command = [PROGRAM, "serve", "--store", store, "--listen", "127.0.0.1:0", "--test-controls"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        yield process.stdout.readline().split()[-1]
-        process.terminate()
+    warehouse = tmp_path_factory.getbasetemp()
+    with serving(tmp_path_factory.mktemp("server"), "--test-controls", "--warehouse", warehouse) as (_, url):
+        yield url
 
 
 @pytest.fixture(autouse=True)
@@ -48,3 +58,17 @@ def glue():
     client = boto3.Session().client("glue")
     client.create_database(DatabaseInput={"Name": "lake"})
     return client
+
+
+@pytest.fixture
+def s3(monkeypatch):
+    """S3 on loopback, with the bucket `backups`."""
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
+    server.start()
+    monkeypatch.setenv("AWS_ENDPOINT_URL_S3", f"http://127.0.0.1:{server.get_host_and_port()[1]}")
+    client = boto3.Session().client("s3")
+    client.create_bucket(Bucket="backups")
+    yield client
+    server.stop()

@@ -12,6 +12,7 @@ import boto3
 import pytest
 import trino
 from conftest import TARGET
+from pyiceberg.catalog.glue import GlueCatalog
 
 CONDA = TARGET / "heavy-clients" / "conda"
 
@@ -36,7 +37,11 @@ def sql(endpoint, tmp_path):
     home = CONDA / "opt" / "trino-server"
     for folder in ("etc/catalog", "plugin", "warehouse"):
         (tmp_path / folder).mkdir(parents=True)
-    (tmp_path / "plugin" / "hive").symlink_to(home / "plugin" / "hive")
+    for plugin in ("hive", "iceberg"):
+        (tmp_path / "plugin" / plugin).symlink_to(home / "plugin" / plugin)
+    (tmp_path / "etc/catalog/iceberg.properties").write_text(
+        f"connector.name=iceberg\niceberg.catalog.type=rest\niceberg.rest-catalog.uri={endpoint}/iceberg\n"
+    )
     (tmp_path / "etc/config.properties").write_text(
         f"coordinator=true\nhttp-server.http.port={port}\ndiscovery.uri=http://127.0.0.1:{port}\n"
         "node.environment=test\nnode.bind-ip=127.0.0.1\nnode.internal-address=127.0.0.1\n"
@@ -90,3 +95,18 @@ def test_trino_creates_fills_analyses_and_queries_a_partitioned_table(sql):
     assert sql('SELECT count(*) FROM lake."events$partitions"') == [[10]]
     sql("DROP TABLE lake.events")
     assert sql("SHOW TABLES FROM lake") == []
+
+
+def test_trino_reads_and_writes_through_iceberg_rest(sql, tmp_path):
+    sql(f"CREATE SCHEMA iceberg.lake WITH (location = '{(tmp_path / 'warehouse').as_uri()}')")
+    sql("CREATE TABLE iceberg.lake.t (id int, at date) WITH (partitioning = ARRAY['month(at)'])")
+    sql("INSERT INTO iceberg.lake.t VALUES (1, DATE '2026-07-31'), (2, DATE '2026-08-01')")
+    sql("ALTER TABLE iceberg.lake.t ADD COLUMN note varchar")
+    sql("UPDATE iceberg.lake.t SET note = 'late' WHERE id = 2")
+    sql("CREATE TABLE iceberg.lake.staged AS SELECT * FROM iceberg.lake.t WHERE note IS NOT NULL")
+    sql("ALTER TABLE iceberg.lake.staged RENAME TO iceberg.lake.late")
+    late = GlueCatalog("glue").load_table("lake.late")
+    late.append(late.scan().to_arrow())
+    assert sql("SELECT id, note FROM iceberg.lake.late") == [[2, "late"]] * 2
+    sql("DROP TABLE iceberg.lake.t")
+    assert sql("SHOW TABLES FROM iceberg.lake") == [["late"]]

@@ -3,21 +3,7 @@
 import json
 import subprocess
 
-import boto3
-import pytest
 from conftest import PROGRAM, TARGET
-from moto.server import ThreadedMotoServer
-
-
-@pytest.fixture
-def s3(monkeypatch):
-    server = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
-    server.start()
-    monkeypatch.setenv("AWS_ENDPOINT_URL_S3", f"http://127.0.0.1:{server.get_host_and_port()[1]}")
-    client = boto3.Session().client("s3")
-    client.create_bucket(Bucket="backups")
-    yield client
-    server.stop()
 
 
 def test_a_backup_in_s3_is_incremental_and_restores_any_commit(s3, tmp_path):

@@ -1,29 +1,4 @@
-from concurrent.futures import ThreadPoolExecutor
-
 import awswrangler as wr
-import pyarrow as pa
-from pyiceberg.catalog.glue import GlueCatalog
-from pyiceberg.exceptions import CommitFailedException
-
-
-def test_pyiceberg_loses_no_racing_commit(endpoint, tmp_path):
-    settings = {"glue.endpoint": endpoint, "glue.region": "us-east-1", "warehouse": tmp_path.as_uri()}
-    catalogs = [GlueCatalog("glue", **settings) for _ in range(4)]
-    catalogs[0].create_namespace("lake")
-    catalogs[0].create_table("lake.orders", pa.schema([("id", pa.int64())]))
-
-    def append(number):
-        for _ in range(50):
-            try:
-                return catalogs[number % 4].load_table("lake.orders").append(pa.table({"id": [number]}))
-            except CommitFailedException:
-                continue
-
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(append, range(12)))
-    renamed = catalogs[0].rename_table("lake.orders", "lake.sales")
-    assert sorted(renamed.scan().to_arrow()["id"].to_pylist()) == list(range(12))
-    assert catalogs[0].list_tables("lake") == [("lake", "sales")]
 
 
 def test_awswrangler(glue):

@@ -13,6 +13,8 @@ mod files;
 mod filters;
 mod fingerprints;
 mod governed;
+mod iceberg;
+mod iceberg_rest;
 mod import_faults;
 mod import_forms;
 mod import_rules;

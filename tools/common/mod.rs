@@ -140,6 +140,12 @@ fn copy_to_try(path: &Path) -> Outcome<Store> {
     Ok(if has_content { open_read_only(path)? } else { Store::in_memory()? }.scratch_copy()?)
 }
 
+/// The variables that are text.
+pub fn environment() -> impl Iterator<Item = (String, String)> {
+    std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+}
+
 pub fn view_at(catalog: &Catalog, at: Option<&Revision>) -> Outcome<View> {
     Ok(at.map_or_else(|| catalog.view(), |revision| catalog.view_at(revision.clone()))?)
 }

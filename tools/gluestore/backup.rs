@@ -47,9 +47,7 @@ impl Backup {
     fn open(&self) -> Outcome<backup::Backup> {
         #[cfg(feature = "s3")]
         if self.place.starts_with("s3://") {
-            let variables = std::env::vars_os()
-                .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-            return Ok(backup::Backup::in_s3(&self.place, variables)?);
+            return Ok(backup::Backup::in_s3(&self.place, common::environment())?);
         }
         if self.place.contains("://") {
             let known = if cfg!(feature = "s3") {

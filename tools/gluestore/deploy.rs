@@ -8,7 +8,9 @@ use gluestore::cloudformation::{Deployment, StackReport, Template};
 use crate::common::{self, Failure, Outcome};
 use crate::import::Summary;
 use crate::output::{self, or_blank};
+use crate::warehouse::Places;
 use crate::{Target, changes};
+use gluestore::model::TableFormat;
 
 #[derive(clap::Args)]
 pub struct Deploy {
@@ -24,6 +26,8 @@ pub struct Deploy {
     /// Delete the stack, and what no DeletionPolicy retains
     #[arg(long)]
     delete: bool,
+    #[command(flatten)]
+    places: Places,
     /// Show the changes, and store nothing
     #[arg(long)]
     dry_run: bool,
@@ -78,7 +82,8 @@ impl Deploy {
         };
         let template = path.map(read).transpose()?;
         let run = |store: Store| {
-            let catalog = target.address.as_user_in(&store)?;
+            let catalog =
+                self.places.attach(target.address.as_user_in(&store)?, TableFormat::Hive, self.dry_run)?;
             let committed = catalog.write(|tx| {
                 let usual = format!("{} stack {}", if self.delete { "delete" } else { "deploy" }, self.stack);
                 tx.set_message(self.message.clone().unwrap_or(usual));
@@ -94,13 +99,13 @@ impl Deploy {
         } else {
             common::change_or_create(&target.store, self.dry_run, run)
         }?;
-        let (changed, report) = (committed.changed(), committed.clone().into_value());
+        let (changed, report) = (committed.changed(), committed.value());
         report.warnings.iter().for_each(|warning| common::note(warning));
         if self.json {
             let commit = (changed && !self.dry_run).then(|| committed.number());
-            return output::json(&Summary { commit, changed, dry_run: self.dry_run, report: &report });
+            return output::json(&Summary { commit, changed, dry_run: self.dry_run, report });
         }
-        print(&report)?;
+        print(report)?;
         if self.dry_run && changed {
             output::line("")?;
             changes::print_since(&catalog, committed.number() - 1)?;

@@ -28,6 +28,7 @@ mod sql;
 #[cfg(feature = "sync")]
 mod sync;
 mod undo;
+mod warehouse;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -11,6 +11,7 @@ use gluestore::server::Server;
 use tracing::level_filters::LevelFilter;
 
 use crate::common::{self, Failure, Outcome};
+use crate::warehouse::Places;
 use crate::{Target, output};
 
 #[derive(clap::Args)]
@@ -27,6 +28,8 @@ pub struct Serve {
     /// Import this file or folder first; may be repeated
     #[arg(long, value_name = "FILE")]
     import: Vec<PathBuf>,
+    #[command(flatten)]
+    places: Places,
     /// Refuse, fold and page as AWS does
     #[arg(long)]
     strict: bool,
@@ -92,6 +95,7 @@ fn stop_requested() -> std::io::Result<impl Future<Output = ()>> {
 impl Serve {
     fn server(&self, target: &Target) -> Outcome<Server> {
         target.address.catalog_in(&Store::in_memory()?)?;
+        let warehouse = self.places.open()?;
         let read = |import: Option<Import>, file| {
             import.map_or_else(|| Import::new(ImportOptions::new()), Ok)?.read_path(file).map(Some)
         };
@@ -110,9 +114,11 @@ impl Serve {
                 .for_each(|note| common::note(note));
         }
         let glue = Glue::new(store).strict(self.strict).max_request_bytes(self.max_request_bytes);
+        let glue = warehouse.into_iter().fold(glue, Glue::warehouse);
         let baseline = self.test_controls.then(|| glue.baseline()).transpose()?;
         let server = Server::new(glue)
             .default_caller(Caller::new(&target.address.account, target.address.region()))
+            .local_names_only(!self.allow_remote)
             .max_requests(self.max_requests as usize)
             .request_timeout(self.request_timeout);
         Ok(baseline.into_iter().fold(server, Server::test_controls))

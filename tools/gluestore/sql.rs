@@ -8,6 +8,7 @@ use serde_json::json;
 
 use crate::common::text::{printable, printable_lines};
 use crate::common::{self, Failure, Outcome};
+use crate::warehouse::Places;
 use crate::{Target, changes, output};
 
 const MAX_SCRIPT_BYTES: u64 = 64 << 20;
@@ -23,9 +24,11 @@ pub struct Sql {
     /// The database of the tables that name none
     #[arg(long, value_name = "DB", default_value = "default")]
     database: String,
-    /// Where a new table goes if neither it nor its database has a location
-    #[arg(long, value_name = "URL", env = "GLUESTORE_WAREHOUSE")]
-    warehouse: Option<String>,
+    #[command(flatten)]
+    places: Places,
+    /// What a plain CREATE TABLE makes: hive or iceberg
+    #[arg(long, value_name = "FORMAT", default_value = "hive", value_parser = ["hive", "iceberg"], hide_possible_values = true, env = "GLUESTORE_DEFAULT_FORMAT")]
+    default_format: String,
     /// Run SHOW on the past: a commit number, a label, a date or time, or an age such as 2h
     #[arg(long, value_name = "REV")]
     at: Option<Revision>,
@@ -76,7 +79,11 @@ impl Sql {
 
     pub fn run(&self, target: &Target) -> Outcome {
         let text = self.text()?;
-        let script = self.warehouse.iter().fold(sql::Sql::parse(&text, &self.database)?, sql::Sql::warehouse);
+        let script = self
+            .places
+            .foreign()
+            .into_iter()
+            .fold(sql::Sql::parse(&text, &self.database)?, sql::Sql::warehouse);
         if script.is_query() || self.at.is_some() {
             let catalog = target.address.catalog_in(&common::open_read_only(&target.store)?)?;
             let answers = script.query(&common::view_at(&catalog, self.at.as_ref())?)?;
@@ -92,7 +99,17 @@ impl Sql {
         )
         .join(" ");
         let run = |store: Store| {
-            let catalog = target.address.as_user_in(&store)?;
+            let mut catalog = target.address.as_user_in(&store)?;
+            if self.places.foreign().is_none() {
+                catalog = self.places.attach(catalog, self.default_format.parse()?, self.dry_run)?;
+            }
+            if self.default_format == "iceberg"
+                && (self.places.foreign().is_some() || self.places.open()?.is_none())
+            {
+                return Err(Failure::Usage(
+                    "--default-format iceberg needs a --warehouse in a folder or S3".to_owned(),
+                ));
+            }
             let committed = catalog.write(|tx| {
                 tx.set_message(self.message.clone().unwrap_or_else(|| format!("sql: {start}")));
                 script.run(tx)
@@ -100,7 +117,7 @@ impl Sql {
             Ok((catalog, committed))
         };
         let (catalog, committed) = common::change_or_create(&target.store, self.dry_run, run)?;
-        let (changed, answers) = (committed.changed(), committed.clone().into_value());
+        let (changed, answers) = (committed.changed(), committed.value());
         if self.json {
             let commit = (changed && !self.dry_run).then(|| committed.number());
             return output::json(

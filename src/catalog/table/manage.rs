@@ -1,6 +1,6 @@
 //! Tables by builder, by alteration and by format, and partitions by their Hive names.
 
-use crate::catalog::{StatisticsOf, Transaction, View};
+use crate::catalog::{MetadataWriter, StatisticsOf, Transaction, View};
 use crate::error::{Error, ObjectKind, Quoted, Result};
 use crate::model::{Alterations, Column, Partition, Table, TableBuilder, TableFormat, Text, VersionId};
 
@@ -64,15 +64,25 @@ impl View {
 
 impl Transaction {
     /// Creates a table from a [builder](Table::builder).
-    pub fn build_table(&mut self, database: &str, builder: TableBuilder) -> Result<()> {
-        let table = builder.build(&self.database(database)?)?;
+    pub fn build_table(&mut self, database: &str, mut builder: TableBuilder) -> Result<()> {
+        let (home, warehouse) = (self.database(database)?, self.catalog.warehouse().ok());
+        self.check_name_is_free(database, &builder.name)?;
+        builder.warehouse = builder.warehouse.or(warehouse.map(|warehouse| warehouse.root().into()));
+        let is_iceberg = |warehouse: &&dyn MetadataWriter| {
+            builder.stated_format().unwrap_or(warehouse.default_format()) == TableFormat::Iceberg
+        };
+        let table = match warehouse.filter(is_iceberg) {
+            Some(warehouse) => warehouse.create(&home, builder)?,
+            None => builder.build(&home)?,
+        };
         self.create_table(database, table)
     }
 
     /// Takes the steps on the table as it is now, so no other writer's change is lost. Returns the version,
     /// which rises by one if the definition changed.
     ///
-    /// The statistics of a column go when it is dropped, renamed or retyped.
+    /// The statistics of a column go when it is dropped, renamed or retyped. An Iceberg table in the
+    /// catalog's warehouse gets one new metadata file for all the steps.
     pub fn alter_table(
         &mut self,
         database: &str,
@@ -80,10 +90,15 @@ impl Transaction {
         alterations: &Alterations,
     ) -> Result<VersionId> {
         let old = self.table(database, name)?;
+        let holds = |warehouse: &&dyn MetadataWriter| {
+            old.is_iceberg() && old.metadata_location().is_some_and(|file| warehouse.covers(file))
+        };
         let mut new = old.clone();
-        alterations
-            .apply_to(&mut new)
-            .map_err(|error| error.within(format!("table {}", Quoted(&old.name))))?;
+        match self.catalog.warehouse().ok().filter(holds) {
+            Some(warehouse) => warehouse.alter(&old, &alterations.steps).map(|altered| new = altered),
+            None => alterations.apply_to(&mut new),
+        }
+        .map_err(|error| error.within(format!("table {}", Quoted(&old.name))))?;
         self.atomically(|tx| {
             let version = if new == old {
                 old.version_id.unwrap_or_default()
@@ -105,7 +120,9 @@ impl Transaction {
 
     fn drop_stale_statistics(&mut self, database: &str, old: &Table, new: &Table) -> Result<()> {
         let stays = |old: &Column| {
-            new.columns().iter().any(|new| new.is_called(&old.name) && new.hive_type() == old.hive_type())
+            new.columns()
+                .iter()
+                .any(|new| new.is_current() && new.is_called(&old.name) && new.hive_type() == old.hive_type())
         };
         let (gone, mut stale) =
             (Vec::from_iter(old.columns().iter().filter(|column| !stays(column))), Vec::new());

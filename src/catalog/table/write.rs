@@ -6,8 +6,9 @@ use crate::catalog::database::DatabaseRef;
 use crate::catalog::declared_index::check_new_keys;
 use crate::catalog::event::{Action, Event};
 use crate::catalog::fingerprint::{Fingerprint, Tally};
-use crate::catalog::{Transaction, keys};
+use crate::catalog::{Transaction, View, keys};
 use crate::error::{Error, ErrorKind, ObjectKind, Quoted, Result};
+use crate::model::name::stored_name;
 use crate::model::{Table, VersionId};
 
 /// Settings for [`Transaction::update_table_with`].
@@ -90,12 +91,6 @@ impl Transaction {
         self.atomically(|tx| {
             tx.record(Event::of_table(Action::Deleted, &table));
             tx.unlink_table(&table)
-        })
-    }
-
-    pub(super) fn check_free(&self, database: &DatabaseRef, name: &str) -> Result<()> {
-        find_table(&self.reader()?, database, name)?.map_or(Ok(()), |existing| {
-            Err(Error::exists(ObjectKind::Table, format!("the table {existing} already exists")))
         })
     }
 
@@ -202,6 +197,19 @@ impl Transaction {
             old.into_iter().for_each(|member| tables.remove(member));
             new.into_iter().for_each(|member| tables.add(member));
         })
+    }
+}
+
+impl View {
+    pub(super) fn check_free(&self, database: &DatabaseRef, name: &str) -> Result<()> {
+        find_table(&self.reader()?, database, name)?.map_or(Ok(()), |existing| {
+            Err(Error::exists(ObjectKind::Table, format!("the table {existing} already exists")))
+        })
+    }
+
+    /// Whether a table of this name could be created, for those who must write a file first.
+    pub(crate) fn check_name_is_free(&self, database: &str, name: &str) -> Result<()> {
+        self.check_free(&self.open_database(&self.reader()?, database)?, &stored_name("table", name)?)
     }
 }
 

@@ -88,7 +88,7 @@ fn directory_of(path: &Path) -> &Path {
 }
 
 /// A temporary file that can be renamed to `path`. Only its owner can read it.
-pub(crate) fn scratch_beside(path: &Path) -> io::Result<NamedTempFile> {
+pub(super) fn scratch_beside(path: &Path) -> io::Result<NamedTempFile> {
     tempfile::Builder::new().prefix(".gluestore-").tempfile_in(directory_of(path))
 }
 

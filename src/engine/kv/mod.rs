@@ -23,7 +23,7 @@ use redb::{CompactionMode, TableDefinition};
 
 pub(super) use self::disk::Disk;
 pub(super) use self::file::FileDisk;
-pub(crate) use self::file::{scratch_beside, sync_directory_of, write_new};
+pub(crate) use self::file::{sync_directory_of, write_new};
 pub(crate) use self::format::{MIGRATIONS, Migration};
 pub(super) use self::gate::{Gate, Patience};
 use self::open::{Handle, Opened, Source};

@@ -1,4 +1,4 @@
-//! Backups in S3.
+//! Objects in S3.
 
 use std::io;
 use std::time::Duration;
@@ -7,22 +7,26 @@ use object_store::aws::{AmazonS3, AmazonS3Builder};
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
 
-use super::{Backup, Objects};
+use super::{Objects, check_len};
 use crate::error::{Error, Quoted, Result};
 
-struct S3 {
+pub(crate) struct S3 {
     bucket: AmazonS3,
     prefix: Path,
-    runtime: tokio::runtime::Runtime,
+    /// It is there until the drop.
+    runtime: Option<tokio::runtime::Runtime>,
 }
 
-impl Backup {
-    /// The backup at `s3://bucket/prefix`. Its methods block, so async code calls them on a blocking thread.
-    ///
-    /// `settings` are named like AWS's environment variables: `AWS_REGION`, `AWS_ACCESS_KEY_ID`,
-    /// `AWS_ENDPOINT_URL` and so on. Other names are ignored. With no keys, they come from a web
-    /// identity, the container or the instance, unless `AWS_EC2_METADATA_DISABLED` is `true`.
-    pub fn in_s3(url: &str, settings: impl IntoIterator<Item = (String, String)>) -> Result<Self> {
+/// An ordinary drop of a runtime panics in async code.
+impl Drop for S3 {
+    fn drop(&mut self) {
+        self.runtime.take().into_iter().for_each(tokio::runtime::Runtime::shutdown_background);
+    }
+}
+
+impl S3 {
+    /// [`Backup::in_s3`](crate::backup::Backup::in_s3) describes the settings.
+    pub(crate) fn new(url: &str, settings: impl IntoIterator<Item = (String, String)>) -> Result<Self> {
         let invalid =
             |why: &dyn std::fmt::Display| Error::invalid(format!("cannot use {}: {why}", Quoted(url)));
         let rest = url.strip_prefix("s3://").filter(|rest| !rest.is_empty() && !rest.starts_with('/'));
@@ -55,22 +59,20 @@ impl Backup {
             }
         }
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let s3 = S3 {
+        Ok(Self {
             bucket: builder.with_bucket_name(bucket).build().map_err(|why| invalid(&why))?,
             prefix: Path::parse(prefix).map_err(|why| invalid(&why))?,
-            runtime: runtime.map_err(|cause| Error::io("start a runtime", cause))?,
-        };
-        Ok(Self { place: url.trim_end_matches('/').to_owned(), objects: Box::new(s3) })
+            runtime: Some(runtime.map_err(|cause| Error::io("start a runtime", cause))?),
+        })
     }
-}
 
-impl S3 {
-    fn path(&self, name: &str) -> Path {
-        self.prefix.parts().chain(Path::from(name).parts()).collect()
+    fn path(&self, name: &str) -> io::Result<Path> {
+        Ok(self.prefix.parts().chain(Path::parse(name).map_err(io::Error::other)?.parts()).collect())
     }
 
     fn wait<T>(&self, request: impl Future<Output = object_store::Result<T>>) -> io::Result<T> {
-        self.runtime.block_on(request).map_err(|cause| match cause {
+        let runtime = self.runtime.as_ref().ok_or(io::ErrorKind::NotConnected)?;
+        runtime.block_on(request).map_err(|cause| match cause {
             object_store::Error::AlreadyExists { .. } => io::ErrorKind::AlreadyExists.into(),
             other => other.into(),
         })
@@ -79,19 +81,20 @@ impl S3 {
 
 impl Objects for S3 {
     fn create(&self, name: &str, bytes: Vec<u8>) -> io::Result<()> {
-        self.wait(self.bucket.put_opts(&self.path(name), bytes.into(), PutMode::Create.into())).map(drop)
+        self.wait(self.bucket.put_opts(&self.path(name)?, bytes.into(), PutMode::Create.into())).map(drop)
     }
 
-    fn get(&self, name: &str) -> io::Result<Vec<u8>> {
-        self.wait(async { self.bucket.get(&self.path(name)).await?.bytes().await }).map(Vec::from)
+    fn get(&self, name: &str, most: u64) -> io::Result<Vec<u8>> {
+        let found = self.wait(self.bucket.get(&self.path(name)?))?;
+        check_len(found.meta.size, most).and_then(|()| self.wait(found.bytes())).map(Vec::from)
     }
 
     fn list(&self, folder: &str) -> io::Result<Vec<String>> {
-        let listed = self.wait(self.bucket.list_with_delimiter(Some(&self.path(folder))))?;
+        let listed = self.wait(self.bucket.list_with_delimiter(Some(&self.path(folder)?)))?;
         Ok(listed.objects.iter().filter_map(|object| object.location.filename().map(str::to_owned)).collect())
     }
 
     fn delete(&self, name: &str) -> io::Result<()> {
-        self.wait(self.bucket.delete(&self.path(name)))
+        self.wait(self.bucket.delete(&self.path(name)?))
     }
 }

@@ -1,0 +1,122 @@
+//! Iceberg tables, whose metadata files are kept in a [`Warehouse`].
+//!
+//! A catalog [with a warehouse](crate::Catalog::with_warehouse) builds and alters them by the same calls as
+//! any table. Each file is durable before the commit that points to it.
+//!
+//! ```
+//! # let folder = tempfile::tempdir()?;
+//! use gluestore::iceberg::Warehouse;
+//! use gluestore::model::{Alterations, Column, Database, Position, Table, TableFormat};
+//!
+//! let warehouse = Warehouse::new(folder.path().to_string_lossy())?;
+//! let catalog = gluestore::Store::in_memory()?.catalog().with_warehouse(&warehouse);
+//! let events = Table::builder("events")
+//!     .table_format(TableFormat::Iceberg)
+//!     .columns([Column::new("at", "timestamptz"), Column::new("user", "struct<id:int>")])
+//!     .partitioned_by(["day(at)"]);
+//! catalog.write(|tx| {
+//!     tx.create_database(Database::new("lake"))?;
+//!     tx.build_table("lake", events)?;
+//!     let steps = Alterations::new().add_column(Column::new("user.name", "string"), Position::Last);
+//!     tx.alter_table("lake", "events", &steps.retype_column("user.id", "bigint"))
+//! })?;
+//!
+//! let events = catalog.view()?.table("lake", "events")?;
+//! assert_eq!(events.columns()[1].data_type.as_deref(), Some("struct<id:bigint,name:string>"));
+//! assert!(warehouse.has_file(events.metadata_location().unwrap())?);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod alter;
+#[cfg(feature = "server")]
+pub(crate) mod commit;
+pub(crate) mod create;
+#[cfg(any(feature = "glue", feature = "cloudformation"))]
+mod glue_input;
+#[cfg(feature = "glue")]
+mod glue_update;
+pub(crate) mod metadata;
+#[cfg(feature = "server")]
+mod purge;
+mod types;
+#[cfg(feature = "server")]
+pub(crate) mod view;
+mod warehouse;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+pub use self::warehouse::Warehouse;
+use crate::catalog::{Catalog, MetadataWriter};
+use crate::error::{Error, ErrorKind, Result};
+use crate::model::alter::Step;
+use crate::model::{Database, Table, TableBuilder, TableFormat};
+
+impl Catalog {
+    /// The same catalog, able to create and alter the Iceberg tables in `warehouse`.
+    #[must_use]
+    pub fn with_warehouse(&self, warehouse: &Warehouse) -> Self {
+        self.with_metadata_writer(Arc::new(warehouse.clone()))
+    }
+}
+
+/// Runs code of the `iceberg` crate, which panics on some metadata that it should refuse.
+pub(crate) fn checked<T>(work: impl FnOnce() -> iceberg::Result<T>) -> Result<T> {
+    let outcome = catch_unwind(AssertUnwindSafe(work));
+    outcome.map_err(|_| Error::invalid("the Iceberg metadata is inconsistent"))?.map_err(|fault| {
+        let kind = match fault.kind() {
+            iceberg::ErrorKind::CatalogCommitConflicts => ErrorKind::Conflict,
+            _ => ErrorKind::InvalidInput,
+        };
+        Error::new(kind, format!("{:.400}", fault.message()))
+    })
+}
+
+/// Reads one of the spec's objects.
+pub(crate) fn from_json<T: serde::de::DeserializeOwned>(what: &str, json: &serde_json::Value) -> Result<T> {
+    checked(|| Ok(T::deserialize(json)))?
+        .map_err(|fault| Error::invalid(format!("in {what}: {:.300}", fault.to_string())))
+}
+
+impl MetadataWriter for Warehouse {
+    fn root(&self) -> &str {
+        self.location()
+    }
+
+    fn default_format(&self) -> TableFormat {
+        self.default_format
+    }
+
+    fn covers(&self, location: &str) -> bool {
+        self.check_inside(location).is_ok()
+    }
+
+    fn create(&self, database: &Database, builder: TableBuilder) -> Result<Table> {
+        create::build(self, database, builder)
+    }
+
+    fn alter(&self, table: &Table, steps: &[Step]) -> Result<Table> {
+        alter::alter(self, table, steps)
+    }
+
+    #[cfg(any(feature = "glue", feature = "cloudformation"))]
+    fn define(
+        &self,
+        database: &Database,
+        table: Table,
+        input: &serde_json::Value,
+        existing: Option<&Table>,
+    ) -> Result<Table> {
+        glue_input::define(self, database, table, input, existing)
+    }
+
+    #[cfg(feature = "glue")]
+    fn update(&self, table: &Table, input: &serde_json::Value) -> Result<Table> {
+        glue_update::update(self, table, input)
+    }
+
+    #[cfg(feature = "glue")]
+    fn describe(&self, table: &Table) -> Result<serde_json::Value> {
+        glue_update::describe(self, table)
+    }
+}
