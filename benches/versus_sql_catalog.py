@@ -4,30 +4,37 @@
 Usage: versus_sql_catalog.py [PROGRAM]
 """
 
+import http.client
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 
 import pyarrow as pa
-from pyiceberg.catalog import Catalog
 from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.catalog.sql import SqlCatalog
+from serving import serving
 
 LOADS = 1000
 SCHEMA = pa.schema([(f"column_{number}", pa.int64()) for number in range(20)])
 
 
-def median_loads(catalogs: list[Catalog], name: str) -> list[float]:
-    """In microseconds. The catalogs take turns, so that a busy moment falls on each."""
-    times: list[list[float]] = [[] for _ in catalogs]
+def medians(loads: list[Callable[[], object]]) -> list[float]:
+    """In microseconds. They take turns, so that a busy moment falls on each."""
+    times: list[list[float]] = [[] for _ in loads]
     for _ in range(LOADS):
-        for catalog, own in zip(catalogs, times, strict=True):
+        for load, own in zip(loads, times, strict=True):
             began = time.perf_counter()
-            catalog.load_table(name)
+            load()
             own.append((time.perf_counter() - began) * 1e6)
     return [statistics.median(own) for own in times]
+
+
+def fetch(connection: http.client.HTTPConnection, table: str) -> bytes:
+    connection.request("GET", f"/iceberg/v1/namespaces/lake/tables/{table}")
+    return connection.getresponse().read()
 
 
 def compare(url: str, folder: str) -> None:
@@ -35,7 +42,8 @@ def compare(url: str, folder: str) -> None:
     sqlite = SqlCatalog("sqlite", uri=f"sqlite:///{folder}/catalog.db", warehouse=f"file://{folder}")
     for catalog in (rest, sqlite):
         catalog.create_namespace("lake")
-    print("| Snapshots | gluestore | SQLite catalog | Ratio |\n|--:|--:|--:|--:|")
+    bare = http.client.HTTPConnection(url.removeprefix("http://"))
+    print("| Snapshots | gluestore | SQLite catalog | Ratio | gluestore, bare HTTP |\n|--:|--:|--:|--:|--:|")
     for snapshots in (0, 10, 100):
         name = f"lake.t{snapshots}"
         table = rest.create_table(name, SCHEMA)
@@ -44,19 +52,16 @@ def compare(url: str, folder: str) -> None:
         sqlite.register_table(name, table.metadata_location)
         if rest.load_table(name).metadata != sqlite.load_table(name).metadata:
             sys.exit(f"the catalogs disagree on {name}")
-        ours, theirs = median_loads([rest, sqlite], name)
-        print(f"| {snapshots} | {ours:,.0f} µs | {theirs:,.0f} µs | {theirs / ours:.2f}x |")
+        if table.metadata_location.encode() not in fetch(bare, f"t{snapshots}"):
+            sys.exit(f"a wrong answer for {name}")
+        through_pyiceberg = [partial(catalog.load_table, name) for catalog in (rest, sqlite)]
+        ours, theirs, wire = medians([*through_pyiceberg, partial(fetch, bare, f"t{snapshots}")])
+        print(f"| {snapshots} | {ours:,.0f} µs | {theirs:,.0f} µs | {theirs / ours:.2f}x | {wire:,.0f} µs |")
 
 
 def main() -> None:
-    program = sys.argv[1] if len(sys.argv) > 1 else "target/release/gluestore"
-    with tempfile.TemporaryDirectory() as folder:
-        command = [program, "serve", "--listen", "127.0.0.1:0", "--store", f"{folder}/store", "--warehouse", folder]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-            try:
-                compare(next(server.stdout or iter([""])).split()[-1], folder)
-            finally:
-                server.terminate()
+    with tempfile.TemporaryDirectory() as folder, serving("--store", f"{folder}/store", "--warehouse", folder) as url:
+        compare(url, folder)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes src/glue/service_model.json: the request shapes of the operations that gluestore answers.
+"""Writes src/service_model/shapes.json: the request shapes of the operations that gluestore answers.
 
 The types and bounds come from the installed botocore (Apache-2.0), so `pip install -U botocore` first.
 """
@@ -13,7 +13,7 @@ import botocore.session
 
 Json = dict[str, Any]
 
-GLUE = Path(__file__).resolve().parent.parent / "src" / "glue"
+SOURCE = Path(__file__).resolve().parent.parent / "src"
 KINDS = {"long": "integer", "float": "double", "blob": "string"}
 # Bounds that are wider outside the strict mode, and one that Glue itself does not keep to.
 OVERRIDES: dict[tuple[str, str], Json] = {
@@ -25,14 +25,17 @@ SECONDS = {"min": -62_135_596_800, "max": 253_402_300_799}
 
 
 class Table:
-    def __init__(self, shapes: dict[str, Json]) -> None:
-        self.source = shapes
+    def __init__(self) -> None:
+        self.source: dict[str, Json] = {}
         self.shapes: list[Json] = []
         self.patterns: list[str] = []
 
     def add(self, name: str, override: Json | None = None) -> int:
         """The position of a shape. Equal shapes are listed once."""
         source = self.source[name]
+        if name == "CodeGenConfigurationNode":
+            # The graph of a visual job is only stored, and has hundreds of shapes.
+            source = {"type": "document"}
         shape: Json = {"kind": KINDS.get(source["type"], source["type"])}
         shape |= {bound: int(source[bound]) for bound in ("min", "max") if bound in source}
         if "pattern" in source:
@@ -69,15 +72,19 @@ def for_rust(pattern: str) -> str:
 
 
 def main() -> None:
-    model = botocore.session.get_session().get_service_data("glue")
-    names = sorted(re.findall(r'\("(\w+)", \w+::', (GLUE / "operations.rs").read_text()))
-    table = Table(model["shapes"])
-    operations = {name: table.add(model["operations"][name]["input"]["shape"]) for name in names}
+    names = re.findall(r'\(\s*"(\w+)",\s+\w+::', (SOURCE / "glue" / "operations.rs").read_text())
+    table = Table()
+    operations: dict[str, int] = {}
+    for service in ("glue", "lakeformation"):
+        model = botocore.session.get_session().get_service_data(service)
+        table.source = model["shapes"]
+        for name in sorted(set(names) & set(model["operations"]) - set(operations)):
+            operations[name] = table.add(model["operations"][name]["input"]["shape"])
 
     def lines(items: list[Any]) -> str:
         return ",\n".join(json.dumps(item, separators=(",", ":")) for item in items)
 
-    (GLUE / "service_model.json").write_text(
+    (SOURCE / "service_model" / "shapes.json").write_text(
         f'{{"source": "botocore {botocore.__version__}, Apache-2.0; written by scripts/service_model.py",\n'
         f'"operations": {json.dumps(operations)},\n'
         f'"patterns": [\n{lines([[pattern, for_rust(pattern)] for pattern in table.patterns])}],\n'

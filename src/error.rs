@@ -40,6 +40,8 @@ pub enum ErrorKind {
     Io,
     /// The disk failed during a commit, which may or may not be there. Look before retrying.
     OutcomeUnknown,
+    /// A password could not be encrypted or decrypted. Add the key, or correct the setting that names it.
+    Encryption,
     /// A live Glue catalog could not be reached, or refused. Check the endpoint, credentials and permissions.
     Remote,
 }
@@ -68,6 +70,18 @@ pub enum ObjectKind {
     Governed,
     /// A CloudFormation stack.
     Stack,
+    /// A connection.
+    Connection,
+    /// A security configuration, or the encryption settings.
+    Setting,
+    /// A schema registry.
+    Registry,
+    /// A schema.
+    Schema,
+    /// One version of a schema, or its metadata.
+    SchemaVersion,
+    /// The resource policy, a grant, a data cell filter or a registered location.
+    Permission,
 }
 
 /// A failure: a [kind](Error::kind) for programs and a message for people.

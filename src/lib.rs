@@ -24,6 +24,7 @@
 #![warn(missing_docs, clippy::unwrap_used, clippy::expect_used, clippy::print_stdout, clippy::print_stderr)]
 #![cfg_attr(test, allow(clippy::unwrap_used, clippy::print_stdout))]
 
+pub mod access;
 pub mod backup;
 mod catalog;
 mod clock;
@@ -41,13 +42,19 @@ pub mod history;
 #[cfg(feature = "iceberg")]
 pub mod iceberg;
 pub mod interchange;
+#[cfg(feature = "key-file")]
+mod key_file;
 pub mod model;
 mod objects;
 mod options;
 mod place;
 mod projection;
+#[cfg(feature = "registry")]
+pub mod registry;
 #[cfg(feature = "server")]
 pub mod server;
+#[cfg(any(feature = "glue", feature = "cloudformation"))]
+mod service_model;
 pub mod sql;
 mod store;
 #[cfg(feature = "sync")]
@@ -55,11 +62,13 @@ pub mod sync;
 
 pub use crate::catalog::{
     Action, Catalog, CommitInfo, Committed, CompactReport, Counts, Event, Explanation, Fingerprint, Keep,
-    Listing, Log, PartitionIter, Partitions, Rejected, Retention, Revision, SalvageReport, Search,
-    StatisticsOf, StorageStats, Transaction, UpdateOptions, View,
+    KeyProvider, Listing, Log, PartitionIter, Partitions, Rejected, Retention, Revision, SalvageReport,
+    Search, StatisticsOf, StorageStats, Transaction, UpdateOptions, View,
 };
 pub use crate::clock::Clock;
 pub use crate::error::{Error, ErrorKind, ObjectKind, Result};
+#[cfg(feature = "key-file")]
+pub use crate::key_file::KeyFile;
 pub use crate::options::OpenOptions;
 pub use crate::store::Store;
 

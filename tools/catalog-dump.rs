@@ -44,6 +44,9 @@ struct Arguments {
     /// Every version of each table too
     #[arg(long)]
     versions: bool,
+    /// Put the passwords of connections in the snapshot too
+    #[arg(long)]
+    secrets: bool,
     /// The layout of the output
     #[arg(long, value_enum, default_value = "json")]
     format: Format,
@@ -82,13 +85,15 @@ fn dump_to_file(view: &View, options: &DumpOptions, path: &Path) -> Outcome<Coun
 fn run(arguments: Arguments) -> Outcome {
     let catalog = arguments.address.catalog_in(&common::open_read_only(&arguments.store)?)?;
     let view = common::view_at(&catalog, arguments.at.as_ref())?;
-    let mut options = DumpOptions::new().versions(arguments.versions).format(match arguments.format {
-        Format::Json => DumpFormat::Json,
-        Format::Ndjson => DumpFormat::Ndjson,
-        Format::Ddl => DumpFormat::Ddl,
-        Format::Duckdb => DumpFormat::DuckDb,
-        Format::Snapshot => DumpFormat::Snapshot,
-    });
+    let mut options = DumpOptions::new().versions(arguments.versions).secrets(arguments.secrets).format(
+        match arguments.format {
+            Format::Json => DumpFormat::Json,
+            Format::Ndjson => DumpFormat::Ndjson,
+            Format::Ddl => DumpFormat::Ddl,
+            Format::Duckdb => DumpFormat::DuckDb,
+            Format::Snapshot => DumpFormat::Snapshot,
+        },
+    );
     if let Some(database) = arguments.database {
         options = options.database(database);
     }

@@ -209,6 +209,7 @@ impl Transaction {
         let [old_key, new_key] = [&old, &new].map(|database| self.database_key(&database.name));
         self.atomically(|tx| {
             tx.record(Event::of_database(Action::Renamed, &new).formerly(&old, None));
+            tx.carry_grants(&[[(&old.name, None), (&new.name, None)]])?;
             tx.txn().write(&old_key, None)?;
             tx.write_name(new.id, &new_key, row.value())
         })

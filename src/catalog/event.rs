@@ -47,9 +47,11 @@ pub enum Action {
     ModelChanged,
     /// The record of a CloudFormation stack changed. The event names no database.
     StackChanged,
+    /// Something outside the databases, such as a connection or a schema, was created, changed or deleted.
+    ResourceChanged,
 }
 
-const ACTIONS: [Action; 16] = [
+const ACTIONS: [Action; 17] = [
     Action::Created,
     Action::Updated,
     Action::Deleted,
@@ -66,6 +68,7 @@ const ACTIONS: [Action; 16] = [
     Action::TagsChanged,
     Action::ModelChanged,
     Action::StackChanged,
+    Action::ResourceChanged,
 ];
 
 /// One thing that a commit did. The names are those that the object had then.
@@ -92,6 +95,9 @@ pub struct Event {
     /// After a rename, the table's name before.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub former_table_name: Option<Text>,
+    /// For [`Action::ResourceChanged`], its kind and name, such as `connection/orders`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resource: Option<Text>,
     #[serde(skip)]
     pub(super) ids: Ids,
 }
@@ -118,6 +124,7 @@ impl Event {
             count: 1,
             former_database_name: None,
             former_table_name: None,
+            resource: None,
             ids: Ids { object: database.id, database: database.id, former_database: database.id },
         }
     }
@@ -134,6 +141,10 @@ impl Event {
             ids: Ids { object: table.head.id, ..event.ids },
             ..event
         }
+    }
+
+    pub(super) fn about(self, resource: &str) -> Self {
+        Self { resource: Some(resource.into()), ..self }
     }
 
     pub(super) fn times(self, count: u64) -> Self {
@@ -165,11 +176,15 @@ impl Event {
         for name in [&self.table_name, &self.former_database_name, &self.former_table_name] {
             put_optional(out, name.as_deref());
         }
+        if self.action == Action::ResourceChanged {
+            put_optional(out, self.resource.as_deref());
+        }
     }
 
     fn take(input: &mut Decoder<'_>) -> Result<Self> {
+        let action = *ACTIONS.get(usize::from(input.byte()?)).ok_or_else(malformed)?;
         Ok(Self {
-            action: *ACTIONS.get(usize::from(input.byte()?)).ok_or_else(malformed)?,
+            action,
             ids: Ids { object: input.varint()?, database: input.varint()?, former_database: input.varint()? },
             version_id: input.varint()?.checked_sub(1).map(VersionId),
             count: input.varint()?,
@@ -177,6 +192,11 @@ impl Event {
             table_name: input.optional()?.map(Text::from),
             former_database_name: input.optional()?.map(Text::from),
             former_table_name: input.optional()?.map(Text::from),
+            resource: if action == Action::ResourceChanged {
+                input.optional()?.map(Text::from)
+            } else {
+                None
+            },
         })
     }
 }
@@ -192,7 +212,8 @@ impl Events {
     /// The same thing over and over is one event.
     pub(super) fn add(&mut self, event: Event) {
         let repeats = |last: &&mut Event| {
-            (last.ids, last.action) == (event.ids, event.action) && event.action != Action::Renamed
+            (last.ids, last.action, &last.resource) == (event.ids, event.action, &event.resource)
+                && event.action != Action::Renamed
         };
         match self.0.last_mut().filter(repeats) {
             Some(last) => *last = Event { count: last.count + event.count, ..event },

@@ -38,13 +38,18 @@ fn tally(reader: &Reader<'_>, prefix: &[u8]) -> Result<Tally> {
     Tally::in_row(reader.get(&tally_key(prefix))?.as_ref())
 }
 
+fn number_and_key(whole_key: &[u8]) -> Result<(u8, &[u8])> {
+    let mut rest = Decoder(&whole_key[1..]);
+    let number = take_text(&mut rest).and_then(|_| take_text(&mut rest)).and_then(|_| rest.byte())?;
+    Ok((number, rest.0))
+}
+
 /// The tally rows that the versioned ledgers of all catalogs should have.
 fn recount(reader: &Reader<'_>) -> Result<BTreeMap<Vec<u8>, Tally>> {
     let mut tallies = BTreeMap::<_, Tally>::new();
     reader.prefix(&[keys::LEDGER])?.try_for_each(|key, value| {
-        let mut rest = Decoder(&key[1..]);
-        take_text(&mut rest).and_then(|_| take_text(&mut rest)).and_then(|_| rest.byte())?;
-        tallies.entry(tally_key(&key[..key.len() - rest.0.len()])).or_default().add(member(rest.0, value));
+        let (_, own) = number_and_key(key)?;
+        tallies.entry(tally_key(&key[..key.len() - own.len()])).or_default().add(member(own, value));
         Ok(())
     })?;
     Ok(tallies)
@@ -58,7 +63,7 @@ pub(super) fn verify(reader: &Reader<'_>) -> Result<()> {
     if stored == recount(reader)? {
         Ok(())
     } else {
-        Err(Error::damaged("a governed model or a stack does not match its fingerprint"))
+        Err(Error::damaged("a governed model, a stack or a resource does not match its fingerprint"))
     }
 }
 
@@ -82,9 +87,24 @@ impl View {
         start: &[u8],
         decode: impl Fn(&[u8], &[u8]) -> Result<T> + Send + 'v,
     ) -> Listing<'v, T> {
+        self.entries_after(ledger, start, None, decode)
+    }
+
+    pub(super) fn entries_after<'v, T>(
+        &'v self,
+        ledger: Ledger,
+        start: &[u8],
+        after: Option<&[u8]>,
+        decode: impl Fn(&[u8], &[u8]) -> Result<T> + Send + 'v,
+    ) -> Listing<'v, T> {
         let prefix = self.ledger_prefix(ledger);
         let len = prefix.len();
-        Listing::new(self, [&prefix, start].concat(), None, move |_, key, value| decode(&key[len..], value))
+        Listing::new(
+            self,
+            [&prefix, start].concat(),
+            after.map(|key| [&prefix, key].concat()),
+            move |_, key, value| decode(&key[len..], value),
+        )
     }
 
     /// All of a ledger's values in one read, so that those of a plain one belong together.
@@ -119,6 +139,15 @@ impl Changed {
 impl Transaction {
     /// Writes those of the entries that change something. Their keys must differ.
     pub(crate) fn write_entries(&mut self, ledger: Ledger, entries: &[Entry]) -> Result<()> {
+        self.write_entries_as(ledger, entries, Event::of_catalog)
+    }
+
+    pub(super) fn write_entries_as(
+        &mut self,
+        ledger: Ledger,
+        entries: &[Entry],
+        event: impl Fn(Action) -> Event,
+    ) -> Result<()> {
         let prefix = self.ledger_prefix(ledger);
         for entries in entries.chunks(512) {
             let (mut batch, reader, mut changes) = (self.txn().batch(), self.reader()?, 0);
@@ -137,7 +166,7 @@ impl Transaction {
             self.txn().apply(batch)?;
             if let (Ledger::Versioned(_, action), 1..) = (ledger, changes) {
                 self.write_tally(&tally_key(&prefix), sum)?;
-                self.record(Event::of_catalog(action));
+                self.record(event(action));
             }
         }
         Ok(())
@@ -149,9 +178,13 @@ impl Transaction {
         self.txn().write(key, (tally.count > 0).then_some(&row))
     }
 
-    /// Copies the versioned ledgers of every catalog from another store.
+    /// Copies the versioned ledgers and the resources of every catalog from another store.
     pub(super) fn copy_ledgers(&mut self, from: &Reader<'_>) -> Result<()> {
         from.prefix(&[keys::LEDGER])?.try_for_each(|key, value| self.txn().write(key, Some(value)))?;
+        from.prefix(&[keys::PLAIN_LEDGER])?.try_for_each(|key, value| {
+            let is_resource = super::Keeping::PLAIN.contains(&number_and_key(key)?.0);
+            if is_resource { self.txn().write(key, Some(value)) } else { Ok(()) }
+        })?;
         for (key, tally) in recount(from)? {
             self.write_tally(&key, tally)?;
             self.record(Event::of_catalog(Action::ModelChanged));

@@ -3,11 +3,13 @@
 mod cache;
 mod changed;
 mod commits;
+mod connection;
 mod content;
 mod coverage;
 mod database;
 mod declared_index;
 mod document;
+mod encryption;
 mod event;
 mod fingerprint;
 mod function;
@@ -22,6 +24,7 @@ mod place;
 mod restore;
 mod revision;
 pub(crate) mod search;
+mod shelf;
 mod statistics;
 mod table;
 mod tags;
@@ -35,6 +38,7 @@ pub(crate) use self::cache::Caches;
 pub(crate) use self::changed::Changed;
 pub use self::commits::CommitInfo;
 pub(crate) use self::coverage::Coverage;
+pub use self::encryption::KeyProvider;
 pub use self::event::{Action, Event};
 pub use self::fingerprint::Fingerprint;
 pub(crate) use self::ledger::{Entry, Ledger};
@@ -44,6 +48,7 @@ pub(crate) use self::open_format::MetadataWriter;
 pub use self::partition::{Explanation, PartitionIter, Partitions, Rejected};
 pub use self::revision::Revision;
 pub use self::search::Search;
+pub(crate) use self::shelf::{GRANTS_KIND, Keeping, Resource, Shelf};
 pub use self::statistics::StatisticsOf;
 pub use self::table::UpdateOptions;
 pub(crate) use self::upkeep::Keeper;
@@ -51,6 +56,7 @@ pub use self::upkeep::{CompactReport, Counts, Keep, Retention, SalvageReport, St
 pub use self::view::{Transaction, View};
 use crate::error::{Error, Quoted, Result};
 use crate::model::Text;
+use crate::model::name::aws_partition;
 use crate::store::Store;
 
 /// The databases of one account in one region. Cheap to clone, and safe to share between threads.
@@ -64,6 +70,7 @@ struct Scope {
     region: Text,
     author: Option<Text>,
     warehouse: Option<Arc<dyn MetadataWriter>>,
+    keys: Option<Arc<dyn KeyProvider>>,
     /// What the keys of this catalog's databases start with.
     databases: Vec<u8>,
 }
@@ -115,6 +122,7 @@ impl Catalog {
             region: region.into(),
             author: None,
             warehouse: None,
+            keys: None,
             databases,
         }))
     }
@@ -156,6 +164,15 @@ impl Catalog {
     #[must_use]
     pub fn with_author(&self, author: impl Into<Text>) -> Self {
         Self(Arc::new(Scope { author: Some(author.into()), ..Scope::clone(&self.0) }))
+    }
+
+    pub(crate) fn author(&self) -> Option<&Text> {
+        self.0.author.as_ref()
+    }
+
+    /// The ARN of one of its resources, such as `table/lake/events`.
+    pub fn arn(&self, resource: &str) -> String {
+        format!("arn:{}:glue:{}:{}:{resource}", aws_partition(self.region()), self.region(), self.account())
     }
 
     /// Reads the latest commit. The view stays at that commit, and never waits for a writer.

@@ -10,7 +10,7 @@ use super::event::{Action, Event};
 use super::partition::index::Indexer;
 use super::table::record::{TableHead, encode_version};
 use super::table::{TableRef, find_table};
-use super::{Transaction, View, document, keys, place};
+use super::{Keeping, Transaction, View, document, keys, place};
 use crate::error::{Error, IfPresent, Result};
 use crate::model::name::folded;
 use crate::model::{Text, VersionId};
@@ -65,7 +65,8 @@ impl Transaction {
     /// Makes the catalog what it was at `past`, a view of an earlier commit of it.
     ///
     /// What did not exist then is deleted. A table that lives now keeps its later versions, and gets
-    /// the past definition as a new one, so its version id never falls.
+    /// the past definition as a new one, so its version id never falls. Connections, schemas and other
+    /// resources go back too. Permissions, encryption settings and passwords stay as they are.
     pub fn restore_catalog(&mut self, past: &View) -> Result<()> {
         self.restore(past, Scope::Catalog, |restore| restore.catalog())
     }
@@ -118,7 +119,9 @@ impl Restore<'_> {
     fn catalog(&mut self) -> Result<()> {
         let names = self.changed.database_names([self.past, self.tx])?.into_iter();
         let plans = names.map(|name| self.plan_database(database_in(self.past, &name)?, name));
-        plans.collect::<Result<Vec<_>>>()?.into_iter().try_for_each(|plan| self.write_database(plan))
+        plans.collect::<Result<Vec<_>>>()?.into_iter().try_for_each(|plan| self.write_database(plan))?;
+        let mut kinds = [Keeping::Definition].into_iter().chain(self.rewinds.then_some(Keeping::Permission));
+        kinds.try_for_each(|keeping| self.tx.restore_resources(keeping, self.past, &self.changed))
     }
 
     fn database(&mut self, name: &str) -> Result<()> {

@@ -51,7 +51,7 @@ pub struct ResourceChange {
 #[serde(rename_all = "PascalCase")]
 #[non_exhaustive]
 pub struct StackReport {
-    /// Databases, tables and partitions, then what left the stack, then what was skipped.
+    /// Databases, tables, partitions and other resources, then what left the stack, then what was skipped.
     pub resources: Vec<ResourceChange>,
     /// The template's outputs. The values of `NoEcho` parameters in them are masked.
     pub outputs: BTreeMap<String, String>,
@@ -83,6 +83,8 @@ struct Plan<'t> {
     /// The resources that are kept when another takes their place.
     kept_on_replacement: BTreeSet<&'t str>,
     retained: BTreeSet<&'t str>,
+    /// The parameters that must not be stored.
+    secret_names: BTreeSet<String>,
     report: StackReport,
 }
 
@@ -138,14 +140,31 @@ fn plan<'t>(scope: Scope<'t>) -> Result<Plan<'t>> {
         plan.kept_on_replacement
             .extend(retains(&mut evaluator, resource, "UpdateReplacePolicy")?.then_some(id));
     }
-    let secrets = template.entries("Parameters").filter(|(name, _)| is_secret(template, name));
-    let defaults = secrets.filter_map(|(_, declared)| declared.get("Default")?.text());
-    let secrets = given
-        .iter()
-        .filter(|(name, _)| is_secret(template, name))
-        .map(|(_, value)| value.as_str())
-        .chain(defaults);
-    let secrets = Vec::from_iter(secrets.filter(|secret| !secret.is_empty()));
+    let passwords =
+        Vec::from_iter(evaluator.objects.values().flat_map(Object::secrets).map(|secret| secret.to_string()));
+    // A parameter may be a password though its template forgot NoEcho.
+    let is_hidden = |(name, value): &(&String, &str)| {
+        let sounds_secret = ["pass", "secret", "token"].iter().any(|word| name.to_lowercase().contains(word));
+        is_secret(template, name)
+            || passwords
+                .iter()
+                .any(|password| password == value || (sounds_secret && password.contains(value)))
+    };
+    let defaults = template
+        .entries("Parameters")
+        .filter_map(|(name, declared)| Some((name, declared.get("Default")?.text()?)));
+    let hidden = Vec::from_iter(
+        given.iter().map(|(name, value)| (name, value.as_str())).chain(defaults).filter(is_hidden),
+    );
+    plan.secret_names =
+        hidden.iter().map(|(name, _)| (*name).clone()).filter(|name| given.contains_key(name)).collect();
+    let secrets = Vec::from_iter(
+        passwords
+            .iter()
+            .map(String::as_str)
+            .chain(hidden.iter().map(|(_, value)| *value))
+            .filter(|secret| !secret.is_empty()),
+    );
     for (name, entry) in template.entries("Outputs") {
         match output(&mut evaluator, entry) {
             // Only a Glue resource makes a parameter necessary.
@@ -167,7 +186,7 @@ fn plan<'t>(scope: Scope<'t>) -> Result<Plan<'t>> {
         .into_iter()
         .filter_map(|(id, object)| Some((id, template.entry("Resources", id)?, object)));
     plan.objects = objects.collect();
-    plan.objects.sort_by_cached_key(|(.., object)| object.target());
+    plan.objects.sort_by_cached_key(|(.., object)| object.target().rank());
     plan.report.warnings = evaluator.warnings;
     Ok(plan)
 }
@@ -178,7 +197,7 @@ fn release(
     mut left: Vec<(String, Target, bool)>,
     report: &mut StackReport,
 ) -> Result<()> {
-    left.sort_by(|a, b| b.1.cmp(&a.1));
+    left.sort_by_cached_key(|(_, target, _)| std::cmp::Reverse(target.rank()));
     for (_, target, is_retained) in &left {
         if let (Target::Database(name), false) = (target, is_retained)
             && let Ok(tables @ 1..) = tx.table_count(name)
@@ -233,13 +252,13 @@ impl Deployment {
         given.retain(|name, _| template.may_take(name));
         given.extend(self.parameters.clone());
         let mut withheld = std::mem::take(&mut old.withheld);
-        withheld.extend(given.keys().cloned());
-        withheld.retain(|name| is_secret(template, name));
+        withheld.retain(|name| template.may_take(name) && !given.contains_key(name));
         let (catalog, exports) = (tx.catalog().clone(), stack::exports_beside(tx, &self.stack)?);
         let (account, region) = (catalog.account(), catalog.region());
         let mut plan = plan(Scope {
             template,
             stack: &self.stack,
+            catalog: &catalog,
             account,
             region,
             given: &given,
@@ -252,7 +271,7 @@ impl Deployment {
 
         let hashes: BTreeMap<_, _> =
             old.resources.values().map(|owned| (&owned.target, &owned.hash)).collect();
-        let (mut resources, mut targets) = (BTreeMap::new(), BTreeMap::new());
+        let (mut resources, mut targets, mut shared) = (BTreeMap::new(), BTreeMap::new(), Vec::new());
         for (id, node, object) in std::mem::take(&mut plan.objects) {
             let target = object.target();
             if let Some(other) = targets.insert(target.clone(), id) {
@@ -263,7 +282,7 @@ impl Deployment {
             let hash =
                 blake3::hash(&serde_json::to_vec(&object).unwrap_or_default()).to_hex()[..32].to_owned();
             let outcome = match (target.exists(tx)?, hashes.get(&target)) {
-                (true, None) => {
+                (true, None) if !object.is_shared() => {
                     let message = format!(
                         "{} exists outside this stack; delete it, or give {id} another name",
                         Quoted(&target.to_string())
@@ -271,9 +290,10 @@ impl Deployment {
                     return Err(Error::exists(ObjectKind::Stack, node.fault(message).to_string()));
                 }
                 // As in AWS, a change from outside stays until the template changes too.
-                (true, Some(last)) if **last == hash => Outcome::Unchanged,
+                (true, Some(last)) if **last == hash && object.secrets().is_empty() => Outcome::Unchanged,
                 _ => object.store(tx).map_err(|error| error.within(node.place))?,
             };
+            shared.extend(object.is_shared().then_some(object));
             plan.report.add(
                 id,
                 &target,
@@ -295,7 +315,13 @@ impl Deployment {
                 (id, owned.target, is_retained)
             },
         );
-        release(tx, left.collect(), &mut plan.report)?;
+        let left = Vec::from_iter(left);
+        // A grant that goes may have overlapped one that stays.
+        shared.retain(|object| {
+            left.iter().any(|(_, target, _)| target.resource_type() == object.target().resource_type())
+        });
+        release(tx, left, &mut plan.report)?;
+        shared.iter().try_for_each(|object| object.store(tx).map(drop))?;
         for (id, owned) in &resources {
             if !owned.target.exists(tx)? {
                 return Err(Error::invalid(format!(
@@ -304,12 +330,17 @@ impl Deployment {
             }
         }
 
-        let parameters = given.iter().filter(|(name, _)| !is_secret(template, name));
+        let parameters = given.iter().filter(|(name, _)| !plan.secret_names.contains(*name));
         let parameters = parameters.map(|(name, value)| (name.clone(), value.clone())).collect();
         stack::store(
             tx,
             &self.stack,
-            Some(&Stack { parameters, withheld: withheld.clone(), resources, exports: plan.exports }),
+            Some(&Stack {
+                parameters,
+                withheld: &withheld | &plan.secret_names,
+                resources,
+                exports: plan.exports,
+            }),
         )?;
         plan.report.resources.append(&mut plan.skipped);
         Ok(plan.report)

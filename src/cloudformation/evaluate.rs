@@ -15,6 +15,7 @@ const MAX_BYTES: usize = 256 << 20;
 pub(super) struct Scope<'a> {
     pub(super) template: &'a Template,
     pub(super) stack: &'a str,
+    pub(super) catalog: &'a crate::Catalog,
     pub(super) account: &'a str,
     pub(super) region: &'a str,
     /// Values for parameters, and for what only another resource or stack could supply.
@@ -278,7 +279,7 @@ impl<'a> Evaluator<'a> {
             );
         }
         if let Some(object) = self.objects.get(id).filter(|_| is_deployed(type_of(resource))) {
-            let value = object.target().attribute(self.scope.account, attribute);
+            let value = object.attribute(self.scope.account, attribute);
             return value.ok_or_else(|| {
                 node.fault(format_args!(
                     "{} has no attribute {}",

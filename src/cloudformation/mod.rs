@@ -24,6 +24,7 @@
 mod deploy;
 mod evaluate;
 mod functions;
+mod kinds;
 mod node;
 mod resource;
 mod stack;

@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::evaluate::{Evaluator, type_of};
+use super::kinds::{self, Draft, Kind, Made};
 use super::node::Node;
-use crate::catalog::{Outcome, Transaction, View};
+use crate::catalog::{Keeping, Outcome, Transaction, View};
 use crate::error::{IfPresent, Quoted, Result};
 use crate::model::name::stored_name;
 use crate::model::{Database, Extra, Partition, Table, Text};
@@ -29,7 +30,7 @@ const TRUTHS: [&str; 4] = ["Compressed", "StoredAsSubDirectories", "IsProtected"
 const FREE_MAPS: [&str; 2] = ["Parameters", "SkewedColumnValueLocationMaps"];
 
 pub(super) fn is_deployed(resource_type: &str) -> bool {
-    TYPES.contains(&resource_type)
+    TYPES.contains(&resource_type) || kinds::named(resource_type).is_some()
 }
 
 #[derive(Serialize)]
@@ -39,6 +40,11 @@ pub(super) enum Object {
     /// With its `OpenTableFormatInput`.
     IcebergTable(Text, Box<Table>, Value),
     Partition(Text, Text, Box<Partition>),
+    Other(#[serde(skip)] &'static Kind, #[serde(serialize_with = "without_secrets")] Made),
+}
+
+fn without_secrets<S: serde::Serializer>(made: &Made, serializer: S) -> Result<S::Ok, S::Error> {
+    made.public.as_ref().unwrap_or(&made.json).serialize(serializer)
 }
 
 /// What a resource is called in the catalog. Owners sort before what they own.
@@ -47,21 +53,37 @@ pub(super) enum Target {
     Database(Text),
     Table(Text, Text),
     Partition(Text, Text, Vec<Text>),
+    /// A resource type and a name.
+    Other(String, Text),
+}
+
+fn kind_of(resource_type: &str) -> Result<&'static Kind> {
+    kinds::named(resource_type).ok_or_else(|| {
+        crate::Error::invalid(format!(
+            "the stack has a {resource_type}, and this build lacks the feature for it"
+        ))
+    })
 }
 
 impl Target {
-    pub(super) fn resource_type(&self) -> &'static str {
+    /// What is stored first sorts first.
+    pub(super) fn rank(&self) -> (Option<usize>, Self) {
+        (kinds::all().position(|kind| kind.resource_type == self.resource_type()), self.clone())
+    }
+
+    pub(super) fn resource_type(&self) -> &str {
         match self {
             Self::Database(_) => TYPES[0],
             Self::Table(..) => TYPES[1],
             Self::Partition(..) => TYPES[2],
+            Self::Other(resource_type, _) => resource_type,
         }
     }
 
-    /// What `Ref` gives, or an attribute.
-    pub(super) fn attribute(&self, account: &str, attribute: Option<&str>) -> Option<String> {
+    fn attribute(&self, account: &str, attribute: Option<&str>) -> Option<String> {
         match (self, attribute) {
             (Self::Database(name) | Self::Table(_, name), None)
+            | (Self::Other(_, name), None | Some("Id" | "Name"))
             | (Self::Database(name), Some("DatabaseName")) => Some(name.to_string()),
             (Self::Table(database, name), Some("Id")) => Some(format!("{account}|{database}|{name}")),
             (Self::Partition(database, table, values), None | Some("Id")) => {
@@ -78,6 +100,7 @@ impl Target {
             Self::Partition(database, table, values) => {
                 view.partition_first_commit(database, table, values).map(drop)
             }
+            Self::Other(resource_type, name) => (kind_of(resource_type)?.find)(view, name),
         };
         Ok(found.if_present()?.is_some())
     }
@@ -88,6 +111,7 @@ impl Target {
             Self::Database(name) => tx.delete_database(name),
             Self::Table(database, name) => tx.delete_table(database, name),
             Self::Partition(database, table, values) => tx.delete_partition(database, table, values),
+            Self::Other(resource_type, name) => (kind_of(resource_type)?.delete)(tx, name),
         };
         deleted.if_present().map(drop)
     }
@@ -96,7 +120,7 @@ impl Target {
 impl std::fmt::Display for Target {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
-            Self::Database(name) => name.fmt(f),
+            Self::Database(name) | Self::Other(_, name) => name.fmt(f),
             Self::Table(database, name) => write!(f, "{database}.{name}"),
             Self::Partition(database, table, values) => write!(f, "{database}.{table} {}", values.join("/")),
         }
@@ -113,24 +137,61 @@ impl Object {
             Self::Partition(database, table, found) => {
                 Target::Partition(database.clone(), table.clone(), found.values.clone())
             }
+            Self::Other(kind, made) => Target::Other(kind.resource_type.to_owned(), made.name.clone()),
         }
     }
 
-    pub(super) fn store(self, tx: &mut Transaction) -> Result<Outcome> {
+    /// What `Ref` gives, or an attribute.
+    pub(super) fn attribute(&self, account: &str, attribute: Option<&str>) -> Option<String> {
+        let own = if let Self::Other(_, made) = self { &made.attributes[..] } else { &[] };
+        let found = own.iter().find(|(name, _)| *name == attribute.unwrap_or_default());
+        found.map(|(_, value)| value.clone()).or_else(|| self.target().attribute(account, attribute))
+    }
+
+    pub(super) fn secrets(&self) -> &[Text] {
+        if let Self::Other(_, made) = self { &made.secrets } else { &[] }
+    }
+
+    pub(super) fn is_shared(&self) -> bool {
+        matches!(self, Self::Other(kind, _) if kind.is_shared)
+    }
+
+    pub(super) fn store(&self, tx: &mut Transaction) -> Result<Outcome> {
         match self {
-            Self::Database(database) => tx.merge_database(*database),
-            Self::Table(database, table) => Ok(tx.merge_table(&database, *table, false)?.0),
+            Self::Other(kind, made) => {
+                let exists = (kind.find)(tx, &made.name).if_present()?.is_some();
+                let state = |view: &View| {
+                    Ok::<_, crate::Error>((
+                        view.ledger_summary(Keeping::Definition.ledger())?,
+                        view.values(Keeping::Secret.ledger())?,
+                    ))
+                };
+                let before = (!made.secrets.is_empty()).then(|| state(tx)).transpose()?;
+                (kind.store)(tx, made, exists)?;
+                let is_same = before.is_some() && before == Some(state(tx)?);
+                Ok(match exists {
+                    true if is_same => Outcome::Unchanged,
+                    true => Outcome::Updated,
+                    false => Outcome::Created,
+                })
+            }
+            Self::Database(database) => tx.merge_database(Database::clone(database)),
+            Self::Table(database, table) => Ok(tx.merge_table(database, Table::clone(table), false)?.0),
             Self::IcebergTable(database, table, input) => {
                 let (home, existing) =
-                    (tx.database(&database)?, tx.table(&database, &table.name).if_present()?);
-                let table = tx.catalog().warehouse()?.define(&home, *table, &input, existing.as_ref())?;
-                Ok(tx.merge_table(&database, Table { update_time: None, ..table }, false)?.0)
+                    (tx.database(database)?, tx.table(database, &table.name).if_present()?);
+                let table =
+                    tx.catalog().warehouse()?.define(&home, Table::clone(table), input, existing.as_ref())?;
+                Ok(tx.merge_table(database, Table { update_time: None, ..table }, false)?.0)
             }
             Self::Partition(database, table, partition) => {
                 let mut outcome = Outcome::Unchanged;
-                tx.merge_partitions((&database, &table), [Ok(*partition)].into_iter(), false, |found| {
-                    outcome = found
-                })?;
+                tx.merge_partitions(
+                    (database, table),
+                    [Ok(Partition::clone(partition))].into_iter(),
+                    false,
+                    |found| outcome = found,
+                )?;
                 Ok(outcome)
             }
         }
@@ -203,6 +264,18 @@ impl Evaluator<'_> {
         }
         self.check_catalog_id(properties)?;
         let generated = self.generated_name(id);
+        if let Some(kind) = kinds::named(type_of(resource)) {
+            let given = self.value(properties)?.as_object().cloned().unwrap_or_default();
+            let mut draft = Draft {
+                properties: given.into(),
+                catalog: self.scope.catalog,
+                generated_name: generated,
+                warnings: Vec::new(),
+            };
+            let made = (kind.make)(&mut draft).map_err(|error| properties.fault(error))?;
+            draft.warnings.iter().for_each(|warning| self.warn(properties, warning));
+            return Ok(Object::Other(kind, made));
+        }
         let own_name = |what, name: &str| {
             stored_name(what, if name.is_empty() { &generated } else { name })
                 .map_err(|error| properties.fault(error))

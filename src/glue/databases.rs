@@ -5,7 +5,6 @@ use super::fault::{Fault, Outcome};
 use super::paging::Page;
 use super::pattern::passes;
 use super::request::Request;
-use super::tags;
 use crate::model::Database;
 use crate::model::name::folded;
 use crate::model::stream::put_json;
@@ -27,11 +26,10 @@ pub(super) fn is_shown(request: &Request, is_federated: bool) -> bool {
 
 pub(super) fn create(call: &mut Call<'_>) -> Answer {
     let database = *take(&mut call.request.database_input);
-    tags::check_keys(&call.request.tags)?;
     call.write(|tx| {
         let name = database.name.clone();
         tx.create_database(database)?;
-        Ok(done(tx.tag_database(&name, call.request.tags.clone())?))
+        call.tag_new(tx, &format!("database/{name}")).map(done)
     })
 }
 
@@ -43,6 +41,13 @@ pub(super) fn list(call: &mut Call<'_>) -> Answer {
     let (page, wants) = (Page::of(call, 100)?, wants(&call.request)?);
     let shown = |database: &Database| is_shown(&call.request, database.federated_database.is_some());
     let databases = page.view.databases_after(page.after_name(0)).filter(|item| passes(item, shown));
+    let databases = databases.filter_map(|database| {
+        database
+            .and_then(|database| {
+                Ok(call.visit.lists_database("glue:GetDatabases", &database.name)?.then_some(database))
+            })
+            .transpose()
+    });
     page.answer(
         "DatabaseList",
         databases,
@@ -68,7 +73,10 @@ pub(super) fn update(call: &mut Call<'_>) -> Answer {
 }
 
 pub(super) fn delete(call: &mut Call<'_>) -> Answer {
-    call.write(|tx| Ok(tx.delete_database(&call.request.name)?))?;
+    call.write(|tx| {
+        call.visit.check(|guard| guard.permit_emptying(tx, &call.request.name))?;
+        Ok(tx.delete_database(&call.request.name)?)
+    })?;
     call.forget_transitions(&call.request.name, None);
     Ok(done(()))
 }

@@ -7,6 +7,7 @@ use super::request::Request;
 use crate::error::{Error, ErrorKind, ObjectKind};
 use crate::model::name::folded;
 use crate::model::stream::put_json;
+use crate::service_model::Breach;
 
 const INTERNAL: &str = "InternalServiceException";
 const THROTTLED: &str = "ThrottlingException";
@@ -58,10 +59,20 @@ impl From<Error> for Fault {
             ),
             (ErrorKind::LimitExceeded, _) => ("ResourceNumberLimitExceededException", None),
             (ErrorKind::ReadOnly | ErrorKind::AccessDenied, _) => ("AccessDeniedException", None),
+            (ErrorKind::Encryption, _) => ("GlueEncryptionException", None),
             (ErrorKind::Busy, _) => return Self::throttled(error),
             _ => (INTERNAL, None),
         };
         worded.map_or_else(|| Self::new(code, &error), |message| Self::new(code, message))
+    }
+}
+
+impl From<Breach> for Fault {
+    fn from(breach: Breach) -> Self {
+        match breach {
+            Breach::Unreadable(message) => Self::new("SerializationException", message),
+            Breach::Invalid(message) => Self::new("ValidationException", message),
+        }
     }
 }
 
@@ -95,17 +106,29 @@ impl Fault {
         if self.code == NOT_FOUND { Self::new(NOT_FOUND, message) } else { self }
     }
 
+    /// Rewords it if it says that something exists.
+    #[cfg(feature = "registry")]
+    pub(super) fn if_present(self, message: impl ToString) -> Self {
+        if self.code == "AlreadyExistsException" { Self::new(self.code, message) } else { self }
+    }
+
     /// Names what is missing as the request did.
     pub(super) fn in_terms_of(self, request: &Request) -> Self {
         let message = match self.missing {
             Some(ObjectKind::Database) => {
                 let name =
                     if request.database_name.is_empty() { &request.name } else { &request.database_name };
+                if name.is_empty() {
+                    return self;
+                }
                 format!("Database {} not found.", folded(name))
             }
-            Some(ObjectKind::Table) => format!("Table {} not found.", folded(request.table())),
+            Some(ObjectKind::Table) if !request.table().is_empty() => {
+                format!("Table {} not found.", folded(request.table()))
+            }
             Some(ObjectKind::Partition) => "Cannot find partition.".to_owned(),
             Some(ObjectKind::Function) => "Cannot find function.".to_owned(),
+            Some(ObjectKind::SchemaVersion) => "Schema version is not found.".to_owned(),
             _ => return self,
         };
         self.if_missing(message)

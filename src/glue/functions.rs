@@ -3,6 +3,8 @@ use std::mem::take;
 use super::call::{Answer, Call, done, reply};
 use super::paging::Page;
 use super::pattern::{self, passes};
+use crate::access::Permission;
+use crate::access::guard::Target;
 use crate::error::Result;
 use crate::model::Function;
 use crate::model::stream::put_json;
@@ -32,7 +34,13 @@ pub(super) fn list(call: &mut Call<'_>) -> Answer {
         .map(|(index, name)| view.functions_after(name, if index == 0 { page.after_name(1) } else { "" }));
     let is_wanted = |function: &Function| {
         let kind = function.function_type.as_deref().unwrap_or("REGULAR_FUNCTION");
+        let database = function.database_name.as_deref().unwrap_or_default();
         pattern.is_match(&function.function_name)
+            && call.visit.lists(
+                ["glue:GetUserDefinedFunctions", "glue:GetUserDefinedFunction"],
+                Target::Function(database, &function.function_name),
+            )
+            && call.visit.check(|guard| guard.permit_database(Permission::Describe, database)).is_ok()
             && call.request.function_type.as_ref().is_none_or(|wanted| wanted == kind)
     };
     let functions =

@@ -38,6 +38,10 @@ impl Caller {
     }
 }
 
+pub(crate) fn is_for_sts(body: &[u8]) -> bool {
+    body.split(|byte| *byte == b'&').any(|field| field == b"Action=GetCallerIdentity")
+}
+
 /// Shaped like a UUID, and different for each request.
 fn request_id() -> String {
     static REQUESTS: AtomicU64 = AtomicU64::new(0);
@@ -55,16 +59,25 @@ impl Response {
 }
 
 impl Glue {
-    /// Answers Glue, and the one call to STS that clients make to learn their account.
-    pub(crate) fn answer_http(&self, caller: &Caller, target: Option<&str>, body: &[u8]) -> Response {
-        match target {
+    /// The operations that clients send as `POST /NAME`.
+    pub(crate) fn path_operations() -> impl Iterator<Item = &'static str> {
+        super::operations::LAKE_FORMATION.iter().map(|(name, ..)| *name)
+    }
+
+    /// Answers Glue, Lake Formation, and the one call to STS that clients make to learn their account.
+    pub(crate) fn answer_http(
+        &self,
+        caller: &Caller,
+        path: &str,
+        target: Option<&str>,
+        body: &[u8],
+    ) -> Response {
+        match Self::path_operations().find(|name| path.rsplit('/').next() == Some(name)).or(target) {
             Some(target) => self.call(target.strip_prefix("AWSGlue.").unwrap_or(target), caller, body),
-            None if body.split(|byte| *byte == b'&').any(|field| field == b"Action=GetCallerIdentity") => {
-                caller.identity_response()
-            }
+            None if is_for_sts(body) => caller.identity_response(),
             None => Fault::new(
                 "UnknownOperationException",
-                "gluestore answers only Glue, by X-Amz-Target, and STS GetCallerIdentity.",
+                "gluestore answers only Glue, by X-Amz-Target, Lake Formation, and STS GetCallerIdentity.",
             )
             .into_response(),
         }

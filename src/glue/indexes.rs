@@ -19,7 +19,8 @@ pub(super) type Transitions = Mutex<HashMap<Address, (PartitionIndex, &'static s
 
 impl Call<'_> {
     fn address(&self, database: &str, table: &str) -> Address {
-        [self.catalog.account(), self.catalog.region(), &folded(database), &folded(table)].map(str::to_owned)
+        [self.catalog().account(), self.catalog().region(), &folded(database), &folded(table)]
+            .map(str::to_owned)
     }
 
     /// A deleted table's name, or those of a deleted database's tables, may be used afresh.

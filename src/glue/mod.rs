@@ -12,44 +12,57 @@
 
 mod call;
 mod catalogs;
+mod connections;
 mod databases;
 mod fault;
 mod functions;
 #[cfg(any(feature = "server", feature = "aws-sdk"))]
 pub(crate) mod http;
 mod indexes;
+mod lake;
+mod need;
 mod operations;
 mod paging;
 mod partitions;
 mod pattern;
+#[cfg(feature = "registry")]
+mod registry;
 mod request;
 #[cfg(feature = "aws-sdk")]
 mod sdk;
 mod search;
+mod settings;
 mod statistics;
 mod tables;
 mod tags;
-mod validate;
+mod unfiltered;
 mod versions;
+mod visit;
 
 use std::fmt;
+use std::net::IpAddr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use self::call::Call;
 pub(crate) use self::fault::Fault;
 use self::indexes::Transitions;
-use crate::catalog::{Catalog, View};
-use crate::error::{Error, ErrorKind, Result};
+pub(crate) use self::visit::Visit;
+use crate::access::Authorizer;
+use crate::access::guard::RuleCache;
+use crate::catalog::{Catalog, Keeping, KeyProvider, Resource, View};
+use crate::error::Result;
 use crate::model::Text;
+use crate::model::name::aws_partition;
 use crate::store::Store;
 
 /// Who makes a request, which decides the catalog that it works on.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Caller {
     account: Text,
-    region: Text,
+    pub(crate) region: Text,
     identity: Option<Text>,
+    source: Option<IpAddr>,
 }
 
 impl Default for Caller {
@@ -61,27 +74,25 @@ impl Default for Caller {
 impl Caller {
     /// The root user of a 12-digit account, in a region.
     pub fn new(account: impl Into<Text>, region: impl Into<Text>) -> Self {
-        Self { account: account.into(), region: region.into(), identity: None }
+        Self { account: account.into(), region: region.into(), identity: None, source: None }
     }
 
-    /// The ARN that goes in `CreatedBy` and on commits.
+    /// The ARN that policies and grants are matched with, and that goes in `CreatedBy` and on commits.
     #[must_use]
     pub fn identity(self, arn: impl Into<Text>) -> Self {
         Self { identity: Some(arn.into()), ..self }
     }
 
-    fn partition(&self) -> &'static str {
-        let special = [("cn-", "aws-cn"), ("us-gov-", "aws-us-gov")];
-        special
-            .iter()
-            .find(|(start, _)| self.region.starts_with(start))
-            .map_or("aws", |(_, partition)| partition)
+    /// The address that `aws:SourceIp` stands for.
+    #[must_use]
+    pub fn source_ip(self, address: IpAddr) -> Self {
+        Self { source: Some(address), ..self }
     }
 
     pub(crate) fn arn(&self) -> Text {
-        self.identity
-            .clone()
-            .unwrap_or_else(|| format!("arn:{}:iam::{}:root", self.partition(), self.account).into())
+        self.identity.clone().unwrap_or_else(|| {
+            format!("arn:{}:iam::{}:root", aws_partition(&self.region), self.account).into()
+        })
     }
 }
 
@@ -121,8 +132,23 @@ impl Response {
 }
 
 /// A state of a store that [`Glue::reset`] can return to. While it lives, its commit is not pruned.
-#[derive(Debug)]
-pub struct Baseline(View);
+pub struct Baseline {
+    view: View,
+    /// What has no history to go back to, by account and region.
+    plain: Vec<([Text; 2], Keeping, Vec<Resource>)>,
+}
+
+const WITHOUT_HISTORY: [Keeping; 2] = [Keeping::Secret, Keeping::Bookkeeping];
+
+fn address(catalog: &Catalog) -> [Text; 2] {
+    [catalog.account(), catalog.region()].map(Text::from)
+}
+
+impl fmt::Debug for Baseline {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Baseline").field(&self.view.commit()).finish()
+    }
+}
 
 /// The Glue service on a store. Cheap to clone, and safe to call from many threads.
 #[derive(Clone)]
@@ -131,6 +157,9 @@ pub struct Glue {
     strict: bool,
     max_request_bytes: usize,
     transitions: Arc<Transitions>,
+    pub(crate) authorizer: Option<Arc<dyn Authorizer>>,
+    rules: Arc<RuleCache>,
+    keys: Option<Arc<dyn KeyProvider>>,
     #[cfg(feature = "iceberg")]
     pub(crate) warehouse: Option<crate::iceberg::Warehouse>,
 }
@@ -143,6 +172,9 @@ impl Glue {
             strict: false,
             max_request_bytes: 64 << 20,
             transitions: Arc::default(),
+            authorizer: None,
+            rules: Arc::default(),
+            keys: None,
             #[cfg(feature = "iceberg")]
             warehouse: None,
         }
@@ -167,18 +199,16 @@ impl Glue {
         Self { warehouse: Some(warehouse), ..self }
     }
 
-    /// The catalog that a request names, or else the caller's own.
-    pub(crate) fn catalog_of(&self, caller: &Caller, account: Option<&str>) -> Result<Catalog> {
-        let catalog = self.store.catalog_for(account.unwrap_or(&caller.account), &caller.region)?;
-        if caller.account != catalog.account() {
-            let message = format!(
-                "User: {} is not authorized to use the catalog of account {}",
-                caller.arn(),
-                catalog.account()
-            );
-            return Err(Error::new(ErrorKind::AccessDenied, message));
-        }
-        Ok(catalog)
+    /// Turns [access control](crate::access) on. Each [`Caller`] is then taken to be who it says it is.
+    #[must_use]
+    pub fn authorizer(self, authorizer: impl Authorizer) -> Self {
+        Self { authorizer: Some(Arc::new(authorizer)), ..self }
+    }
+
+    /// What encrypts the passwords of connections, in catalogs whose settings ask for that.
+    #[must_use]
+    pub fn keys(self, keys: impl KeyProvider) -> Self {
+        Self { keys: Some(Arc::new(keys)), ..self }
     }
 
     /// The store being served.
@@ -186,9 +216,9 @@ impl Glue {
         &self.store
     }
 
-    /// The names of the operations that [`Glue::call`] answers.
+    /// The names of the operations that [`Glue::call`] answers, Lake Formation's among them.
     pub fn operations() -> impl Iterator<Item = &'static str> {
-        operations::OPERATIONS.iter().map(|(name, _)| *name)
+        operations::all().map(|(name, ..)| *name)
     }
 
     /// Answers one request, such as `GetTable`. A write is durable when this returns.
@@ -199,18 +229,35 @@ impl Glue {
 
     /// The store as it is now.
     pub fn baseline(&self) -> Result<Baseline> {
-        self.store.catalog().view().map(Baseline)
+        let mut plain = Vec::new();
+        for catalog in self.store.catalogs()? {
+            for keeping in WITHOUT_HISTORY {
+                plain.push((
+                    address(&catalog),
+                    keeping,
+                    catalog.view()?.resources(keeping).collect::<Result<_>>()?,
+                ));
+            }
+        }
+        Ok(Baseline { view: self.store.catalog().view()?, plain })
     }
 
     /// Returns each catalog to `baseline`, version ids too, as a new commit. History keeps what happened between.
     pub fn reset(&self, baseline: &Baseline) -> Result<()> {
-        let commit = baseline.0.commit();
-        let then = self.store.catalogs_in(&baseline.0.reader()?)?;
+        let commit = baseline.view.commit();
+        let then = self.store.catalogs_in(&baseline.view.reader()?)?;
         for catalog in self.store.catalogs()?.into_iter().chain(then) {
             let past = catalog.view_at(commit)?;
             catalog.write(|tx| {
                 tx.set_message(format!("reset to commit {commit}"));
-                tx.rewind_catalog(&past)
+                tx.rewind_catalog(&past)?;
+                WITHOUT_HISTORY.into_iter().try_for_each(|keeping| {
+                    let saved = baseline
+                        .plain
+                        .iter()
+                        .find(|saved| saved.0 == address(&catalog) && saved.1 == keeping);
+                    tx.replace_resources(keeping, saved.map_or(&[], |(.., resources)| resources))
+                })
             })?;
         }
         self.transitions.lock().clear();

@@ -1,9 +1,12 @@
 //! Pages of a listing. A token holds a commit and a position, so the service keeps nothing between them.
 
+use std::sync::Arc;
+
 use base64::Engine as _;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use serde_json::Value;
 
-use super::call::{Answer, Call};
+use super::call::{Answer, Call, drop_nulls};
 use super::fault::{Fault, Outcome};
 use crate::catalog::View;
 use crate::error::{ErrorKind, Result};
@@ -18,7 +21,7 @@ pub(super) type Position = Vec<Text>;
 
 pub(super) struct Page<'c> {
     call: &'c Call<'c>,
-    pub(super) view: View,
+    pub(super) view: Arc<View>,
     /// `None` until an item has been given.
     pub(super) after: Option<Position>,
     pub(super) size: usize,
@@ -43,8 +46,13 @@ fn seal(call: &Call<'_>, view: &View, content: &[u8]) -> Outcome<[u8; SEAL_LEN]>
     let search = (&request.search_text, &request.filters, &request.sort_criteria);
     put_json(
         &mut scope,
-        &(call.operation, call.catalog.account(), call.catalog.region(), time, names, narrowing, search),
+        &(call.operation, call.catalog().account(), call.catalog().region(), time, names, narrowing, search),
     );
+    let may_vary = ["NextToken", "MaxResults", "AuditContext", "QuerySessionContext"];
+    let others = call.parsed.get().and_then(Value::as_object).into_iter().flatten();
+    others
+        .filter(|(name, _)| !may_vary.contains(&name.as_str()))
+        .for_each(|member| put_json(&mut scope, &member));
     let hash = blake3::hash(&scope);
     Ok(std::array::from_fn(|index| hash.as_bytes()[index]))
 }
@@ -67,7 +75,7 @@ impl<'c> Page<'c> {
         let token = URL_SAFE_NO_PAD.decode(&*call.request.next_token).map_err(|_| foreign_token())?;
         let (content, stated) = token.split_last_chunk().ok_or_else(foreign_token)?;
         let (commit, after): (u64, _) = serde_json::from_slice(content).map_err(|_| foreign_token())?;
-        let view = call.catalog.view_at(commit).map_err(|error| match error.kind() {
+        let view = call.catalog().view_at(commit).map_err(|error| match error.kind() {
             ErrorKind::Expired => {
                 Fault::invalid(format_args!("The token has expired, so list again from the start: {error}"))
             }
@@ -77,12 +85,20 @@ impl<'c> Page<'c> {
         if seal(call, &view, content)? != *stated {
             return Err(foreign_token());
         }
-        Ok(Self { call, view, after, size, trails: false })
+        Ok(Self { call, view: view.into(), after, size, trails: false })
     }
 
     /// One part of the position. Before the first item it is empty, which sorts before every name.
     pub(super) fn after_name(&self, part: usize) -> &str {
         self.after.as_ref().and_then(|position| position.get(part)).map_or("", Text::as_str)
+    }
+
+    /// The token for what comes after a position.
+    pub(super) fn token(&self, after: Option<&Position>) -> Outcome<String> {
+        let mut token = Vec::new();
+        put_json(&mut token, &(self.view.commit(), after));
+        token.extend(seal(self.call, &self.view, &token)?);
+        Ok(URL_SAFE_NO_PAD.encode(token))
     }
 
     /// Answers with the first of `items` as the list `name`, and a token if there are more.
@@ -106,12 +122,39 @@ impl<'c> Page<'c> {
         }
         out.push(b']');
         if items.peek().is_some() || (self.trails && last.is_some()) {
-            let mut token = Vec::new();
-            put_json(&mut token, &(self.view.commit(), last.as_ref().or(self.after.as_ref())));
-            token.extend(seal(self.call, &self.view, &token)?);
-            put_member(&mut out, "NextToken", Some(&URL_SAFE_NO_PAD.encode(token)));
+            put_member(&mut out, "NextToken", Some(&self.token(last.as_ref().or(self.after.as_ref()))?));
         }
         out.push(b'}');
         Ok(out)
+    }
+}
+
+impl<'c> Page<'c> {
+    /// For an operation that reads its request as JSON, all of which the token is then tied to.
+    pub(super) fn of_json(call: &'c Call<'c>, size: usize) -> Outcome<Self> {
+        call.json();
+        Self::of(call, size)
+    }
+
+    /// `items` are positions in rising order, each with its JSON unless the caller may not see it or did not ask for it.
+    pub(super) fn answer_json(
+        &self,
+        name: &str,
+        items: impl Iterator<Item = Result<(Text, Option<Value>)>>,
+    ) -> Answer {
+        let is_new = |position: &Text| self.after.is_none() || position.as_str() > self.after_name(0);
+        let items = items.filter_map(|item| {
+            item.map(|(position, json)| json.filter(|_| is_new(&position)).map(|json| (position, json)))
+                .transpose()
+        });
+        self.answer(
+            name,
+            items,
+            |(position, _)| vec![position.clone()],
+            |out, (_, mut json)| {
+                drop_nulls(&mut json);
+                put_json(out, &json);
+            },
+        )
     }
 }

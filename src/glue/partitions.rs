@@ -5,7 +5,8 @@ use serde_json::json;
 use super::call::{Answer, Call, done, reply};
 use super::fault::{Fault, Outcome};
 use super::paging::Page;
-use crate::catalog::Rejected;
+use crate::access::guard::Sight;
+use crate::catalog::{Partitions, Rejected};
 use crate::error::Quoted;
 use crate::filter::Dialect;
 use crate::model::stream::ObjectWriter;
@@ -19,6 +20,10 @@ fn errors(rejected: Vec<Rejected>, member: &str, missing: impl Fn(&[Text]) -> St
         )
     };
     reply("Errors", &rejected.into_iter().map(item).collect::<Outcome<Vec<_>>>()?)
+}
+
+fn shown(sight: &Option<Sight>, partition: Partition) -> Partition {
+    sight.iter().fold(partition, |partition, sight| sight.partition(partition))
 }
 
 fn not_found(_: &[Text]) -> String {
@@ -40,7 +45,8 @@ pub(super) fn batch_create(call: &mut Call<'_>) -> Answer {
 pub(super) fn get(call: &mut Call<'_>) -> Answer {
     let view = call.view()?;
     let (database, table) = call.table(&view)?;
-    reply("Partition", &view.partition(&database, &table, &call.request.partition_values)?)
+    let partition = view.partition(&database, &table, &call.request.partition_values)?;
+    reply("Partition", &shown(&call.visit.sight(&view, &database, &table)?, partition))
 }
 
 pub(super) fn batch_get(call: &mut Call<'_>) -> Answer {
@@ -51,17 +57,18 @@ pub(super) fn batch_get(call: &mut Call<'_>) -> Answer {
         &table,
         call.request.partitions_to_get.iter().map(|item| &item.values),
     )?;
+    let sight = call.visit.sight(&view, &database, &table)?;
     let (mut out, mut writer) =
         (br#"{"UnprocessedKeys":[],"Partitions":["#.to_vec(), ObjectWriter::default());
     for (index, partition) in found.into_iter().flatten().enumerate() {
         out.extend_from_slice(if index == 0 { b"" } else { b"," });
-        writer.put(&mut out, partition);
+        writer.put(&mut out, shown(&sight, partition));
     }
     out.extend_from_slice(b"]}");
     Ok(out)
 }
 
-pub(super) fn list(call: &mut Call<'_>) -> Answer {
+pub(super) fn page_of<'c>(call: &'c Call<'c>) -> Outcome<Page<'c>> {
     let (mut page, request, is_strict) = (Page::of(call, 1000)?, &call.request, call.glue.strict);
     if is_strict {
         // Glue may answer a filter with an empty page, and may give a token after the last partition.
@@ -72,9 +79,19 @@ pub(super) fn list(call: &mut Call<'_>) -> Answer {
             page.size
         };
     }
-    let (database, table) = call.table(&page.view)?;
+    Ok(page)
+}
+
+/// The partitions that a page starts with.
+pub(super) fn query<'p>(
+    call: &Call<'_>,
+    page: &'p Page<'_>,
+    database: &str,
+    table: &str,
+) -> Outcome<Partitions<'p>> {
+    let (request, is_strict) = (&call.request, call.glue.strict);
     let dialect = if is_strict { Dialect::Strict } else { Dialect::Kind };
-    let mut query = page.view.partitions(&database, &table).filter_in(dialect, &request.expression)?;
+    let mut query = page.view.partitions(database, table).filter_in(dialect, &request.expression)?;
     if is_strict
         && request.next_token.is_empty()
         && let Some(value) = query.first_unfit_value()?
@@ -89,10 +106,16 @@ pub(super) fn list(call: &mut Call<'_>) -> Answer {
     if let Some(values) = &page.after {
         query = query.after(values);
     }
-    let mut writer = ObjectWriter::default();
+    Ok(query)
+}
+
+pub(super) fn list(call: &mut Call<'_>) -> Answer {
+    let (page, request, mut writer) = (page_of(call)?, &call.request, ObjectWriter::default());
+    let (database, table) = call.table(&page.view)?;
+    let sight = call.visit.sight(&page.view, &database, &table)?;
     page.answer(
         "Partitions",
-        query.into_iter(),
+        query(call, &page, &database, &table)?.into_iter(),
         |partition| partition.values.clone(),
         |out, mut partition: Partition| {
             if let Some(descriptor) =
@@ -100,7 +123,7 @@ pub(super) fn list(call: &mut Call<'_>) -> Answer {
             {
                 descriptor.columns = None;
             }
-            writer.put(out, partition);
+            writer.put(out, shown(&sight, partition));
         },
     )
 }

@@ -1,4 +1,4 @@
-//! The members of requests. Validation has already held each to its operation's shape, so one type serves all.
+//! The members of the requests that must be read fast. Validation has already held each to its operation's shape, so one type serves all.
 
 use std::fmt;
 
@@ -33,6 +33,8 @@ macro_rules! members {
 members! {
     Request {
         catalog_id: Option<Text>,
+        region: Option<Text>,
+        parent_resource_arn: Option<Text>,
         database_name: Text,
         table_name: Text,
         name: Text,

@@ -9,7 +9,7 @@ use aws_smithy_runtime_api::client::result::ConnectorError;
 use super::{Caller, Glue};
 
 #[derive(Debug)]
-struct InProcess(Glue);
+struct InProcess(Glue, Caller);
 
 impl InProcess {
     fn answer(&self, request: &HttpRequest) -> Result<HttpResponse, ConnectorError> {
@@ -17,8 +17,8 @@ impl InProcess {
             .body()
             .bytes()
             .ok_or_else(|| ConnectorError::user("Glue takes no streamed request".into()))?;
-        let caller = Caller::default().signed(request.headers().get("authorization"));
-        let answer = self.0.answer_http(&caller, request.headers().get("x-amz-target"), body);
+        let caller = self.1.signed(request.headers().get("authorization"));
+        let answer = self.0.answer_http(&caller, request.uri(), request.headers().get("x-amz-target"), body);
         let status =
             answer.status.try_into().map_err(|cause| ConnectorError::other(Box::new(cause), None))?;
         let (headers, mut response) = (answer.headers(), HttpResponse::new(status, answer.body.into()));
@@ -35,8 +35,10 @@ impl HttpConnector for InProcess {
 
 impl Glue {
     /// What to give the SDK's `Config::builder().http_client(...)`. A request runs on the task that sends it.
-    pub fn sdk_http_client(&self) -> SharedHttpClient {
-        let connector = SharedHttpConnector::new(InProcess(self.clone()));
+    ///
+    /// Requests are `caller`'s, in the SDK's region. As with the server, an access key of 12 digits names another account.
+    pub fn sdk_http_client(&self, caller: Caller) -> SharedHttpClient {
+        let connector = SharedHttpConnector::new(InProcess(self.clone(), caller));
         http_client_fn(move |_, _| connector.clone())
     }
 }

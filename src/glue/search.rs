@@ -36,19 +36,24 @@ pub(super) fn search(call: &mut Call<'_>) -> Answer {
     let (page, search, mut writer) =
         (Page::of(call, 100)?, search_of(&call.request)?, ObjectWriter::default());
     let view = &page.view;
-    let shown =
-        |item: &Result<Table>| passes(item, |table| is_shown(&call.request, table.federated_table.is_some()));
+    // A hidden column must not be what makes a table match.
+    let is_shown = |item: &Result<Table>| {
+        passes(item, |table| {
+            is_shown(&call.request, table.federated_table.is_some())
+                && (call.visit.guard.is_none() || search.matches(table))
+        })
+    };
+    let matches = |database: &str, table: &str| {
+        call.visit
+            .tables("glue:SearchTables", view, view.search_after(&search, database, table))
+            .filter(is_shown)
+    };
     let put = |out: &mut Vec<u8>, table| writer.put(out, call.present(view, table));
     let Some(order) = call.request.sort_criteria.first() else {
-        return page.answer(
-            "TableList",
-            view.search_after(&search, page.after_name(0), page.after_name(1)).filter(shown),
-            names,
-            put,
-        );
+        return page.answer("TableList", matches(page.after_name(0), page.after_name(1)), names, put);
     };
     // Only the matches' names are held while they are sorted.
-    let ranked = view.search(&search).filter(shown).map(|table| {
+    let ranked = matches("", "").map(|table| {
         let table = table?;
         Ok((
             time_field(&table, &order.field_name),
@@ -62,7 +67,7 @@ pub(super) fn search(call: &mut Call<'_>) -> Answer {
         ranked.iter().position(|(.., names)| Some(names) == page.after.as_ref()).map_or(0, |last| last + 1);
     page.answer(
         "TableList",
-        ranked[given..].iter().map(|(.., names)| view.table(&names[0], &names[1])),
+        ranked[given..].iter().map(|(.., names)| call.visit.shown(view, view.table(&names[0], &names[1])?)),
         names,
         put,
     )

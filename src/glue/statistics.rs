@@ -33,7 +33,12 @@ pub(super) fn update(call: &mut Call<'_>) -> Answer {
 pub(super) fn get(call: &mut Call<'_>) -> Answer {
     let (view, columns) = (call.view()?, &call.request.column_names);
     let (database, table) = call.table(&view)?;
-    let found = view.column_statistics(&owner(call, &database, &table), columns)?;
+    let mut found = view.column_statistics(&owner(call, &database, &table), columns)?;
+    if let Some(sight) = call.visit.sight(&view, &database, &table)? {
+        found
+            .iter_mut()
+            .for_each(|found| _ = found.take_if(|statistics| !sight.has_whole(&statistics.column_name)));
+    }
     let detail = Fault::new(NOT_FOUND, "Statistics do not exist for this column").into_detail()?;
     let missing = columns.iter().zip(&found).filter(|(_, found)| found.is_none());
     let errors: Vec<_> = missing.map(|(column, _)| json!({"ColumnName": column, "Error": detail})).collect();

@@ -14,12 +14,13 @@ use crate::model::{Table, VersionId, ViewRepresentation};
 const ICEBERG_METADATA: &str = "LATEST_ICEBERG_METADATA";
 
 impl Call<'_> {
-    /// A table as this request sees it. A link shows its target's schema, if that can be reached.
+    /// Gives a link its target's schema, if that can be reached and the caller may see it.
     pub(super) fn present(&self, view: &View, mut table: Table) -> Table {
         if table.target_table.is_some() && table.storage_descriptor.is_none() {
             let names =
                 view.follow_table_link(table.database_name.as_deref().unwrap_or_default(), &table.name);
-            if let Ok(target) = names.and_then(|(database, name)| view.table(&database, &name)) {
+            let target = names.and_then(|(database, name)| view.table(&database, &name));
+            if let Some(Ok(target)) = self.visit.tables("glue:GetTable", view, [target].into_iter()).next() {
                 let Table { storage_descriptor, partition_keys, table_type, parameters, .. } = target;
                 table = Table { storage_descriptor, partition_keys, table_type, parameters, ..table };
             }
@@ -53,6 +54,9 @@ impl Call<'_> {
 
     fn with_iceberg_metadata(&self, mut table: Table) -> Outcome<Table> {
         if self.asks_for(ICEBERG_METADATA) && table.is_iceberg() {
+            self.visit.check(|guard| {
+                guard.permit_whole(table.database_name.as_deref().unwrap_or_default(), &table.name)
+            })?;
             let metadata = self.in_warehouse(|warehouse| warehouse.describe(&table))?;
             table.extra.insert("IcebergTableMetadata", metadata);
         }
@@ -96,7 +100,8 @@ pub(super) fn create(call: &mut Call<'_>) -> Answer {
 pub(super) fn get(call: &mut Call<'_>) -> Answer {
     let (view, trim) = (call.view()?, call.trimmer()?);
     let table = call.database(&view).and_then(|database| Ok(view.table(&database, &call.request.name)?));
-    let table = call.present(&view, table.map_err(|fault| fault.if_missing("Entity Not Found"))?);
+    let table = call.visit.shown(&view, table.map_err(|fault| fault.if_missing("Entity Not Found"))?)?;
+    let table = call.present(&view, table);
     reply("Table", &trim(call.with_iceberg_metadata(table)?))
 }
 
@@ -122,7 +127,7 @@ pub(super) fn list(call: &mut Call<'_>) -> Answer {
     let mut writer = ObjectWriter::default();
     page.answer(
         "TableList",
-        tables,
+        call.visit.tables("glue:GetTables", view, tables),
         |table| vec![table.name.clone()],
         |out, table| writer.put(out, trim(call.present(view, table))),
     )

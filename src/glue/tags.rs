@@ -1,49 +1,63 @@
-use super::call::{Answer, Call, done, named_catalog, reply};
+use super::call::{Answer, Call, done, reply};
 use super::fault::{Fault, NOT_FOUND, Outcome};
-use crate::error::Error;
+use crate::catalog::{Transaction, View};
 use crate::model::Parameters;
 
-pub(super) fn check_keys(tags: &Parameters) -> Outcome<()> {
+fn check_keys(tags: &Parameters) -> Outcome<()> {
     if tags.iter().any(|(key, _)| key.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("aws:"))) {
         return Err(Fault::invalid("Tag keys that start with aws: are reserved."));
     }
     Ok(())
 }
 
-/// The database that `ResourceArn` names. Nothing else here has tags.
-fn database<'c>(call: &'c Call<'_>) -> Outcome<&'c str> {
-    let ["arn", _, "glue", region, account, resource] =
-        call.request.resource_arn.splitn(6, ':').collect::<Vec<_>>()[..]
-    else {
-        return Err(Fault::invalid("The ARN is not like arn:aws:glue:REGION:ACCOUNT:database/NAME."));
-    };
-    if region != call.catalog.region() {
-        return Err(Fault::invalid("Arn passed doesn't belong to this region."));
+const TAGGED_KINDS: [&str; 8] =
+    ["database", "connection", "registry", "schema", "job", "crawler", "trigger", "workflow"];
+
+impl Call<'_> {
+    /// The end of `ResourceArn`, such as `database/lake`.
+    pub(super) fn tagged(&self) -> Outcome<&str> {
+        let ["arn", _, "glue", region, account, resource] =
+            self.request.resource_arn.splitn(6, ':').collect::<Vec<_>>()[..]
+        else {
+            return Err(Fault::invalid("The ARN is not like arn:aws:glue:REGION:ACCOUNT:database/NAME."));
+        };
+        if region != self.catalog().region() {
+            return Err(Fault::invalid("Arn passed doesn't belong to this region."));
+        }
+        // Terraform leaves the account out when it is told not to look it up.
+        if !account.is_empty() && account != self.catalog().account() {
+            return Err(Fault::new(
+                "AccessDeniedException",
+                "Only its own account can use a resource's tags.",
+            ));
+        }
+        let has_tags = resource.split_once('/').is_some_and(|(kind, _)| TAGGED_KINDS.contains(&kind));
+        if has_tags { Ok(resource) } else { Err(Fault::new(NOT_FOUND, "Entity Not Found")) }
     }
-    // Terraform leaves the account out when it is told not to look it up.
-    if !account.is_empty() {
-        named_catalog(call.glue, call.caller, Some(account))?;
+
+    /// Gives something new the request's `Tags`.
+    pub(super) fn tag_new(&self, tx: &mut Transaction, resource: &str) -> Outcome<()> {
+        check_keys(&self.request.tags)?;
+        Ok(tx.set_tags(resource, self.request.tags.clone())?)
     }
-    resource.strip_prefix("database/").ok_or_else(|| Fault::new(NOT_FOUND, "Entity Not Found"))
 }
 
-fn worded(error: Error) -> Fault {
-    Fault::from(error).if_missing("Entity not found")
+fn tags_of(view: &View, resource: &str) -> Outcome<Parameters> {
+    view.tags(resource).map_err(|error| Fault::from(error).if_missing("Entity not found"))
 }
 
-pub(super) fn add(call: &mut Call<'_>) -> Answer {
-    check_keys(&call.request.tags_to_add)?;
+/// Both adds and removes, since a request has only one of the two lists.
+pub(super) fn change(call: &mut Call<'_>) -> Answer {
+    let (resource, request) = (call.tagged()?, &call.request);
+    check_keys(&request.tags_to_add)?;
     call.write(|tx| {
-        tx.tag_database(database(call)?, call.request.tags_to_add.clone()).map(done).map_err(worded)
-    })
-}
-
-pub(super) fn remove(call: &mut Call<'_>) -> Answer {
-    call.write(|tx| {
-        tx.untag_database(database(call)?, &call.request.tags_to_remove).map(done).map_err(worded)
+        let mut tags = tags_of(tx, resource)?;
+        request.tags_to_add.iter().for_each(|(key, value)| _ = tags.insert(key, value));
+        request.tags_to_remove.iter().for_each(|key| _ = tags.remove(key));
+        Ok(done(tx.set_tags(resource, tags)?))
     })
 }
 
 pub(super) fn get(call: &mut Call<'_>) -> Answer {
-    reply("Tags", &call.view()?.database_tags(database(call)?).map_err(worded)?)
+    reply("Tags", &tags_of(&*call.view()?, call.tagged()?)?)
 }

@@ -20,7 +20,7 @@ pub(super) fn get(call: &mut Call<'_>) -> Answer {
     }
     let mut out = b"{".to_vec();
     put_name(&mut out, "TableVersion");
-    ObjectWriter::default().put_version(&mut out, table);
+    ObjectWriter::default().put_version(&mut out, call.visit.shown(&view, table)?);
     out.push(b'}');
     Ok(out)
 }
@@ -31,6 +31,7 @@ pub(super) fn list(call: &mut Call<'_>) -> Answer {
     let versions =
         page.view.table_versions_before(&database, &name, page.after_name(0).parse().unwrap_or(u64::MAX))?;
     let position = |table: &Table| vec![table.version_id.unwrap_or_default().to_string().into()];
+    let versions = versions.map(|table| call.visit.shown(&page.view, table?));
     page.answer("TableVersions", versions, position, |out, table| writer.put_version(out, table))
 }
 

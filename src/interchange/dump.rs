@@ -36,6 +36,7 @@ pub struct DumpOptions {
     format: DumpFormat,
     database: Option<Text>,
     versions: bool,
+    secrets: bool,
 }
 
 impl DumpOptions {
@@ -52,6 +53,11 @@ impl DumpOptions {
     /// Only this database.
     pub fn database(self, name: impl Into<Text>) -> Self {
         Self { database: Some(name.into()), ..self }
+    }
+
+    /// The passwords of connections too. Only a snapshot of a whole catalog has those.
+    pub fn secrets(self, secrets: bool) -> Self {
+        Self { secrets, ..self }
     }
 
     /// Every version of each table too.
@@ -222,7 +228,10 @@ fn dump_duckdb(view: &View, only: Option<&str>, out: impl Write) -> Result<Count
 pub fn dump(view: &View, options: &DumpOptions, out: impl Write) -> Result<Counts> {
     let (only, mut counts) = (options.database.as_deref(), Counts::default());
     match options.format {
-        DumpFormat::Snapshot => return super::snapshot::write(view, only, out),
+        format if options.secrets && (format != DumpFormat::Snapshot || only.is_some()) => {
+            return Err(Error::invalid("only a snapshot of a whole catalog has connections, and so secrets"));
+        }
+        DumpFormat::Snapshot => return super::snapshot::write(view, only, options.secrets, out),
         DumpFormat::Ddl | DumpFormat::DuckDb if options.versions => {
             return Err(Error::invalid(
                 "SQL has no table versions; leave them out, or choose another format",

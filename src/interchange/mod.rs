@@ -9,7 +9,7 @@ mod import;
 mod snapshot;
 
 pub use self::dump::{DumpFormat, DumpOptions, dump};
-#[cfg(feature = "cloudformation")]
+#[cfg(feature = "import")]
 pub(crate) use self::import::read_text;
 #[cfg(feature = "import")]
 pub use self::import::{Changes, Import, ImportOptions, ImportReport};

@@ -14,6 +14,7 @@
 //! ```
 
 pub(crate) mod alter;
+mod connection;
 mod database;
 mod descriptor;
 pub(crate) mod file_format;
@@ -36,6 +37,10 @@ mod time;
 pub(crate) mod value;
 
 pub use self::alter::{Alterations, Position};
+pub use self::connection::{
+    Connection, EncryptionAtRest, EncryptionSettings, PasswordEncryption, PhysicalConnectionRequirements,
+    SecurityConfiguration,
+};
 pub use self::database::{
     DataLakePrincipal, Database, DatabaseIdentifier, FederatedDatabase, PrincipalPermissions,
 };

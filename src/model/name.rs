@@ -51,7 +51,6 @@ pub(crate) fn stored_name(what: &str, name: &str) -> Result<Text> {
 pub(crate) const NO_DATABASE: &str = "(no database)";
 
 /// The first part of the ARNs in a region.
-#[cfg(any(feature = "cloudformation", feature = "sync"))]
 pub(crate) fn aws_partition(region: &str) -> &'static str {
     match region.split('-').take(2).collect::<Vec<_>>()[..] {
         ["cn", _] => "aws-cn",

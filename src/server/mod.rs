@@ -14,26 +14,30 @@ mod connections;
 mod monitoring;
 #[cfg(feature = "iceberg")]
 mod rest;
+mod signature;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::body::Body;
-use axum::extract::{Request, State};
+use axum::extract::{ConnectInfo, Request, State};
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::routing::{get, post};
 
 use self::admission::Admission;
 use self::monitoring::Metrics;
+use crate::access::Principals;
+use crate::access::guard::Target;
 use crate::glue::{Baseline, Caller, Fault, Glue, Response};
 
 /// These read a row or two, which takes less than handing them to another thread does.
 const QUICK: [&str; 3] = ["GetTable", "GetDatabase", "GetPartition"];
 const QUICK_BYTES: usize = 4096;
 
-/// Settings for the router. It has no authentication, and refuses requests that come from a web page.
+/// Settings for the router. It refuses requests that come from a web page.
 #[derive(Debug)]
 #[must_use]
 pub struct Server {
@@ -43,6 +47,7 @@ pub struct Server {
     max_requests: usize,
     request_timeout: Duration,
     is_local: bool,
+    principals: Option<Principals>,
 }
 
 struct Service {
@@ -52,7 +57,7 @@ struct Service {
 }
 
 impl Server {
-    /// Answers Glue and STS `GetCallerIdentity` at `POST /`, Iceberg REST under `/iceberg`, and `GET /health` and `GET /metrics`.
+    /// Answers Glue and STS `GetCallerIdentity` at `POST /`, Lake Formation at its paths, Iceberg REST under `/iceberg`, and `GET /health` and `GET /metrics`.
     pub fn new(glue: Glue) -> Self {
         Self {
             glue,
@@ -61,12 +66,21 @@ impl Server {
             max_requests: 256,
             request_timeout: Duration::from_secs(60),
             is_local: false,
+            principals: None,
         }
     }
 
     /// The account of requests whose access key is not one, and the region of unsigned requests.
     pub fn default_caller(self, caller: Caller) -> Self {
         Self { caller, ..self }
+    }
+
+    /// Takes only requests that are signed with a key of one of these principals, on every route but `/health`.
+    ///
+    /// Their policies decide what they may do, unless the [`Glue`] has an authorizer of its own.
+    pub fn principals(mut self, principals: Principals) -> Self {
+        self.glue.authorizer.get_or_insert_with(|| Arc::new(principals.clone()));
+        Self { principals: Some(principals), ..self }
     }
 
     /// Adds `POST /_gluestore/reset` and `POST /moto-api/reset`, which return to `baseline`.
@@ -97,6 +111,9 @@ impl Server {
             .route("/", post(call))
             .route("/health", get(monitoring::health))
             .route("/metrics", get(monitoring::metrics));
+        for operation in Glue::path_operations() {
+            router = router.route(&format!("/{operation}"), post(call));
+        }
         if self.baseline.is_some() {
             router = router.route("/_gluestore/reset", post(reset)).route("/moto-api/reset", post(reset));
         }
@@ -105,6 +122,31 @@ impl Server {
         let admission = Admission::new(self.max_requests, self.glue.request_limit());
         router.with_state(Arc::new(Service { server: self, admission, metrics: Metrics::new() }))
     }
+}
+
+impl Server {
+    fn caller(&self, parts: &Parts, body: &[u8]) -> Result<Caller, Response> {
+        let caller = match &self.principals {
+            Some(principals) => signature::verify(principals, parts, body, &self.caller.region)?,
+            None => self.caller.signed(header(parts, "authorization")),
+        };
+        Ok(with_source(caller, parts))
+    }
+
+    /// For gluestore's own actions, which reach beyond one catalog. Only an identity policy can allow them.
+    fn require(&self, caller: &Caller, action: &str) -> crate::Result<()> {
+        let visit = self.glue.visit(caller, None, None)?;
+        visit.check(|guard| guard.require(action, Target::Arn(&visit.catalog.arn("catalog"))))
+    }
+}
+
+fn with_source(caller: Caller, parts: &Parts) -> Caller {
+    parts
+        .extensions
+        .get::<ConnectInfo<SocketAddr>>()
+        .map(|peer| peer.0.ip())
+        .into_iter()
+        .fold(caller, Caller::source_ip)
 }
 
 fn to_http(answer: Response) -> axum::response::Response {
@@ -177,9 +219,9 @@ impl Service {
         let (is_quick, service) =
             (is_quick && admitted.body().len() < QUICK_BYTES && !reads_a_file(), Arc::clone(self));
         // The request keeps its place until the work ends, even if its client has gone.
-        let answer = move || {
-            let caller = service.server.caller.signed(header(&parts, "authorization"));
-            work(&service.server, &caller, &parts, admitted.body())
+        let answer = move || match service.server.caller(&parts, admitted.body()) {
+            Ok(caller) => work(&service.server, &caller, &parts, admitted.body()),
+            Err(refusal) => refusal,
         };
         if is_quick { answer() } else { self.on_own_thread(answer).await }
     }
@@ -188,12 +230,13 @@ impl Service {
 async fn call(State(service): State<Arc<Service>>, request: Request) -> axum::response::Response {
     let (began, target) =
         (Instant::now(), request.headers().get("x-amz-target").and_then(|value| value.to_str().ok()));
-    let name = target.and_then(|target| target.rsplit('.').next());
+    let name = target.map_or(request.uri().path().strip_prefix('/'), |target| target.rsplit('.').next());
     let operation = Glue::operations().find(|known| Some(*known) == name).unwrap_or("other");
+    let is_quick = QUICK.contains(&operation) && request.uri().path() == "/";
     let work = |server: &Server, caller: &Caller, parts: &Parts, body: &[u8]| {
-        server.glue.answer_http(caller, header(parts, "x-amz-target"), body)
+        server.glue.answer_http(caller, parts.uri.path(), header(parts, "x-amz-target"), body)
     };
-    let answer = service.answer(request, QUICK.contains(&operation), work).await;
+    let answer = service.answer(request, is_quick, work).await;
     service.metrics.record(operation, &answer, began.elapsed());
     to_http(answer)
 }
@@ -214,13 +257,11 @@ async fn iceberg(State(service): State<Arc<Service>>, request: Request) -> axum:
 }
 
 async fn reset(State(service): State<Arc<Service>>, request: Request) -> axum::response::Response {
-    let reset = |server: &Server, _: &Caller, _: &Parts, _: &[u8]| match server
-        .baseline
-        .iter()
-        .try_for_each(|baseline| server.glue.reset(baseline))
-    {
-        Ok(()) => Response::json(b"{}".to_vec()),
-        Err(error) => Fault::from(error).into_response(),
+    let reset = |server: &Server, caller: &Caller, _: &Parts, _: &[u8]| {
+        let reset = server
+            .require(caller, "gluestore:Reset")
+            .and_then(|()| server.baseline.iter().try_for_each(|baseline| server.glue.reset(baseline)));
+        reset.map_or_else(|error| Fault::from(error).into_response(), |()| Response::json(b"{}".to_vec()))
     };
     to_http(service.answer(request, false, reset).await)
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::State;
+use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use prometheus_client::encoding::text::encode;
@@ -15,7 +16,7 @@ use prometheus_client::registry::{Registry, Unit};
 use serde_json::json;
 
 use super::Service;
-use crate::glue::Response;
+use crate::glue::{Fault, Response};
 
 type Label = (&'static str, &'static str);
 
@@ -63,7 +64,17 @@ pub(super) async fn health(State(service): State<Arc<Service>>) -> impl IntoResp
     (status, [(header::CONTENT_TYPE, "application/json")], body.to_string())
 }
 
-pub(super) async fn metrics(State(service): State<Arc<Service>>) -> impl IntoResponse {
+/// It is answered however many requests are under way.
+pub(super) async fn metrics(State(service): State<Arc<Service>>, parts: Parts) -> axum::response::Response {
+    let server = &service.server;
+    let may_read = |caller| {
+        server.require(&caller, "gluestore:ReadMetrics").map_err(|error| Fault::from(error).into_response())
+    };
+    if let Some(Err(refusal)) =
+        server.principals.as_ref().map(|_| server.caller(&parts, b"").and_then(may_read))
+    {
+        return super::to_http(refusal);
+    }
     let (store, Metrics { requests, durations }) = (service.server.glue.store(), &service.metrics);
     let (mut registry, history) = (Registry::with_prefix("gluestore"), store.history().ok());
     registry.register("requests", "Requests answered", requests.clone());
@@ -87,4 +98,5 @@ pub(super) async fn metrics(State(service): State<Arc<Service>>) -> impl IntoRes
     let status =
         if encode(&mut text, &registry).is_ok() { StatusCode::OK } else { StatusCode::INTERNAL_SERVER_ERROR };
     (status, [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
+        .into_response()
 }

@@ -1,9 +1,11 @@
 //! Tests through the public API and the programs. They are one binary, so that they link once.
 
+mod access;
 mod audits;
 mod backups;
 mod catalog;
 mod compaction;
+mod connections;
 mod damage;
 mod ddl;
 mod diff;
@@ -19,12 +21,15 @@ mod import_faults;
 mod import_forms;
 mod import_rules;
 mod kills;
+mod lake_formation;
 mod limits;
 mod log;
 mod model_check;
+mod policies;
 mod programs;
 mod projection;
 mod protocol;
+mod registry;
 mod restore;
 mod retention;
 mod serving;

@@ -3,12 +3,14 @@ use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
+use gluestore::glue::{Caller, Glue};
 use gluestore::interchange::{DumpOptions, Import, ImportOptions, ImportReport, dump};
 use gluestore::model::{
     Column, ColumnStatistics, Database, LongStatistics, Partition, StatisticsData, StorageDescriptor, Table,
     Timestamp,
 };
 use gluestore::{Catalog, ErrorKind, Partitions, Result, Store};
+use serde_json::Value;
 
 pub const LAKE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/lake.json");
 pub const NOW: i64 = 1_800_000_000;
@@ -157,4 +159,42 @@ impl Folder {
         assert_eq!(ran.status, 0, "{words:?}: {}", ran.err);
         ran.out
     }
+}
+
+/// Glue in process, as one caller.
+#[derive(Clone)]
+pub struct Api(pub Glue, pub Caller);
+
+impl Api {
+    pub fn on(store: &Store) -> Self {
+        Self(Glue::new(store.clone()), Caller::default())
+    }
+
+    /// The answer, or the error as `Code: message`.
+    pub fn call(&self, operation: &str, request: Value) -> Result<Value, String> {
+        let response = self.0.call(operation, &self.1, request.to_string().as_bytes());
+        let body: Value = serde_json::from_slice(response.body()).unwrap();
+        match response.error_code() {
+            Some(code) => Err(format!("{code}: {}", body["Message"].as_str().unwrap())),
+            None => Ok(body),
+        }
+    }
+
+    #[track_caller]
+    pub fn ok(&self, operation: &str, request: Value) -> Value {
+        self.call(operation, request).unwrap()
+    }
+
+    #[track_caller]
+    pub fn fails(&self, operation: &str, request: Value, with: &str) {
+        let error = self.call(operation, request).unwrap_err();
+        assert!(error.contains(with), "{operation}: {error}");
+    }
+}
+
+/// One member of each item of a list, joined by spaces.
+#[track_caller]
+pub fn each(list: &Value, pointer: &str) -> String {
+    let text = |found: &Value| found.as_str().map_or(found.to_string(), str::to_owned);
+    Vec::from_iter(list.as_array().unwrap().iter().map(|item| text(item.pointer(pointer).unwrap()))).join(" ")
 }

@@ -1,12 +1,14 @@
 //! `deploy`.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use gluestore::Store;
 use gluestore::cloudformation::{Deployment, StackReport, Template};
 
 use crate::common::{self, Failure, Outcome};
 use crate::import::Summary;
+use crate::key::Keys;
 use crate::output::{self, or_blank};
 use crate::warehouse::Places;
 use crate::{Target, changes};
@@ -28,6 +30,8 @@ pub struct Deploy {
     delete: bool,
     #[command(flatten)]
     places: Places,
+    #[command(flatten)]
+    keys: Keys,
     /// Show the changes, and store nothing
     #[arg(long)]
     dry_run: bool,
@@ -84,6 +88,7 @@ impl Deploy {
         let run = |store: Store| {
             let catalog =
                 self.places.attach(target.address.as_user_in(&store)?, TableFormat::Hive, self.dry_run)?;
+            let catalog = catalog.with_keys(Arc::new(self.keys.file(target)));
             let committed = catalog.write(|tx| {
                 let usual = format!("{} stack {}", if self.delete { "delete" } else { "deploy" }, self.stack);
                 tx.set_message(self.message.clone().unwrap_or(usual));

@@ -120,6 +120,7 @@ pub fn print_changes(report: &ImportReport) -> Outcome {
         ("column statistics", report.column_statistics),
         ("functions", report.functions),
         ("tags", report.tags),
+        ("other resources", report.resources),
     ];
     output::facts(kinds.into_iter().filter(|(_, changes)| *changes != Changes::default()).map(
         |(kind, changes)| {

@@ -65,7 +65,7 @@ fn describe(event: &Event) -> String {
         Action::IndexesChanged => "partition indexes changed".to_owned(),
         Action::FunctionsChanged => "functions changed".to_owned(),
         Action::TagsChanged => "tags changed".to_owned(),
-        Action::ModelChanged | Action::StackChanged => "changed".to_owned(),
+        Action::ModelChanged | Action::StackChanged | Action::ResourceChanged => "changed".to_owned(),
         other => format!("{other:?}"),
     }
 }
@@ -76,7 +76,7 @@ pub fn print_events(events: &[Event]) -> Outcome {
         let name = match event.action {
             Action::ModelChanged => "the model",
             Action::StackChanged => "a stack",
-            _ => &name,
+            _ => event.resource.as_deref().unwrap_or(&name),
         };
         output::line(&printable(&format!("  {name}: {}", describe(event))))?;
     }

@@ -12,6 +12,7 @@ mod fingerprint;
 mod health;
 mod import;
 mod inputs;
+mod key;
 mod label;
 mod list;
 mod log;
@@ -108,6 +109,8 @@ enum Command {
     Audit(audit::Audit),
     /// Answer AWS Glue clients over HTTP
     Serve(serve::Serve),
+    /// Manage the keys that encrypt connection passwords
+    Key(key::Key),
     /// Count what the catalog holds, and show what takes the space
     Stats(health::Stats),
     /// Read the whole store and check it
@@ -145,6 +148,7 @@ fn main() -> ExitCode {
         Command::Backup(command) => command.run(&target),
         Command::Salvage(command) => command.run(&target),
         Command::Serve(command) => command.run(&target),
+        Command::Key(command) => command.run(&target),
         Command::Stats(command) => command.run(&target),
         Command::Verify(command) => command.run(&target),
     })

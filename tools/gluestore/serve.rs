@@ -5,12 +5,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use gluestore::Store;
+use gluestore::access::Principals;
 use gluestore::glue::{Caller, Glue};
 use gluestore::interchange::{Import, ImportOptions};
 use gluestore::server::Server;
 use tracing::level_filters::LevelFilter;
 
 use crate::common::{self, Failure, Outcome};
+use crate::key::Keys;
 use crate::warehouse::Places;
 use crate::{Target, output};
 
@@ -22,7 +24,12 @@ pub struct Serve {
     /// The address to listen on; port 0 picks a free one
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:4566", value_parser = address)]
     listen: SocketAddr,
-    /// Allow an address that other machines can reach, though anyone there can then change the catalog
+    /// Take only requests signed by the principals in this file, and hold them to its policies
+    #[arg(long, value_name = "FILE")]
+    auth: Option<PathBuf>,
+    #[command(flatten)]
+    keys: Keys,
+    /// Without --auth, allow an address that other machines can reach, though anyone there can then change the catalog
     #[arg(long)]
     allow_remote: bool,
     /// Import this file or folder first; may be repeated
@@ -95,7 +102,9 @@ fn stop_requested() -> std::io::Result<impl Future<Output = ()>> {
 impl Serve {
     fn server(&self, target: &Target) -> Outcome<Server> {
         target.address.catalog_in(&Store::in_memory()?)?;
-        let warehouse = self.places.open()?;
+        let (warehouse, principals) =
+            (self.places.open()?, self.auth.as_ref().map(Principals::read_path).transpose()?);
+        principals.iter().flat_map(Principals::warnings).for_each(|warning| common::note(warning));
         let read = |import: Option<Import>, file| {
             import.map_or_else(|| Import::new(ImportOptions::new()), Ok)?.read_path(file).map(Some)
         };
@@ -113,21 +122,25 @@ impl Serve {
                 .iter()
                 .for_each(|note| common::note(note));
         }
-        let glue = Glue::new(store).strict(self.strict).max_request_bytes(self.max_request_bytes);
+        let glue = Glue::new(store)
+            .keys(self.keys.file(target))
+            .strict(self.strict)
+            .max_request_bytes(self.max_request_bytes);
         let glue = warehouse.into_iter().fold(glue, Glue::warehouse);
         let baseline = self.test_controls.then(|| glue.baseline()).transpose()?;
         let server = Server::new(glue)
             .default_caller(Caller::new(&target.address.account, target.address.region()))
-            .local_names_only(!self.allow_remote)
+            .local_names_only(!self.allow_remote && self.auth.is_none())
             .max_requests(self.max_requests as usize)
             .request_timeout(self.request_timeout);
+        let server = principals.into_iter().fold(server, Server::principals);
         Ok(baseline.into_iter().fold(server, Server::test_controls))
     }
 
     pub fn run(&self, target: &Target) -> Outcome {
-        if !self.listen.ip().is_loopback() && !self.allow_remote {
+        if !self.listen.ip().is_loopback() && !self.allow_remote && self.auth.is_none() {
             return Err(Failure::Usage(format!(
-                "other machines could reach {}, and the server has no authentication; add --allow-remote if you mean it",
+                "other machines could reach {}, and the server has no authentication; add --auth FILE, or --allow-remote if you mean it",
                 self.listen
             )));
         }

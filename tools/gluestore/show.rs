@@ -44,6 +44,7 @@ impl Show {
         if let Some(version) = self.version {
             table = view.table_version(&database, &table.name, version)?;
         }
+        let table = view.resolve_schema(table)?;
         if self.reading.json {
             return output::json(&Response { table });
         }

@@ -17,6 +17,7 @@ impl Transaction {
         let (database, name) = (self.open_database(&self.reader()?, to.0)?, stored_name("table", to.1)?);
         self.check_free(&database, &name)?;
         self.atomically(|tx| {
+            tx.carry_grants(&[[(&table.database.name, Some(&table.name)), (&database.name, Some(&name))]])?;
             tx.unlink_table(&table)?;
             tx.link_table(&table, database, name)
         })
@@ -30,6 +31,8 @@ impl Transaction {
             return Err(Error::invalid(format!("the table {first} cannot be swapped with itself")));
         }
         self.atomically(|tx| {
+            let [one, other] = [&first, &second].map(|table| (&*table.database.name, Some(&*table.name)));
+            tx.carry_grants(&[[one, other], [other, one]])?;
             tx.unlink_table(&first)?;
             tx.unlink_table(&second)?;
             tx.link_table(&first, second.database.clone(), second.name.clone())?;

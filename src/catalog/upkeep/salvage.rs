@@ -179,7 +179,7 @@ fn losses_of_pages(wreck: &Wreck) -> Vec<String> {
     let spaces =
         wreck.gaps.iter().flat_map(|(after, before)| after.first().copied().unwrap_or(0)..=before[0]);
     let kinds: BTreeSet<_> = spaces
-        .filter(|space| keys::VERSIONED.contains(space) || *space == keys::LEDGER)
+        .filter(|space| keys::VERSIONED.contains(space) || [keys::LEDGER, keys::PLAIN_LEDGER].contains(space))
         .map(kind_of)
         .collect();
     let losses = [
@@ -225,7 +225,7 @@ impl Store {
                 tx.copy_ledgers(&found)
             })?;
             if tolerate(ledger::verify(&found))?.is_none() {
-                losses.push("a governed model or a stack may be incomplete or out of date".to_owned());
+                losses.push("a governed model, a stack or a resource such as a connection may be incomplete or out of date".to_owned());
             }
             target.sync()?;
             Ok(SalvageReport { counts: target.verify()?, losses })

@@ -50,7 +50,7 @@ pub(super) fn kind_of(space: u8) -> &'static str {
         keys::TABLE | keys::VERSION | keys::PLACE => "tables and versions",
         keys::PARTITION | keys::PARTITION_TALLY => "partitions",
         keys::INDEX | keys::DECLARED_INDEXES => "partition indexes",
-        keys::LEDGER | keys::LEDGER_TALLY | keys::PLAIN_LEDGER => "model, audits and stacks",
+        keys::LEDGER | keys::LEDGER_TALLY | keys::PLAIN_LEDGER => "model, audits and resources",
         space::BLOB | space::BLOB_INDEX => "shared columns and formats",
         space::HISTORY => "history",
         space::LOG | space::SUBJECT | space::LABEL | space::KEPT => "commit log",
@@ -75,21 +75,23 @@ impl Store {
         })
     }
 
-    /// The catalogs that hold a database, in order of account and region.
+    /// The catalogs that hold anything, in order of account and region.
     pub fn catalogs(&self) -> Result<Vec<Catalog>> {
         self.catalogs_in(&self.engine().reader()?)
     }
 
     pub(crate) fn catalogs_in(&self, reader: &Reader<'_>) -> Result<Vec<Catalog>> {
-        let mut catalogs = Vec::new();
-        let mut scan = reader.prefix(&[keys::DATABASE])?;
-        while let Some((key, _)) = scan.row() {
-            let mut input = Decoder(&key[1..]);
-            let catalog = Catalog::new(self.clone(), &take_text(&mut input)?, &take_text(&mut input)?);
-            scan.skip_to(&prefix_end(&catalog.0.databases))?;
-            catalogs.push(catalog);
+        let mut addresses = std::collections::BTreeSet::new();
+        for space in [keys::DATABASE, keys::LEDGER] {
+            let mut scan = reader.prefix(&[space])?;
+            while let Some((key, _)) = scan.row() {
+                let mut input = Decoder(&key[1..]);
+                addresses.insert([take_text(&mut input)?.into_owned(), take_text(&mut input)?.into_owned()]);
+                let next = prefix_end(&key[..key.len() - input.0.len()]);
+                scan.skip_to(&next)?;
+            }
         }
-        Ok(catalogs)
+        Ok(addresses.iter().map(|[account, region]| Catalog::new(self.clone(), account, region)).collect())
     }
 }
 

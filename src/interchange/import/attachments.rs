@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::report::{Changes, ImportReport};
-use crate::catalog::{Outcome, StatisticsOf, Transaction};
+use crate::catalog::{Keeping, Outcome, Resource, StatisticsOf, Transaction};
 use crate::error::{Error, Result};
 use crate::model::name::folded;
 use crate::model::shape::is_member;
@@ -26,6 +26,8 @@ pub(super) enum Content {
     Index(PartitionIndex),
     /// With a partition's values, or none for the table.
     Statistics(Vec<Text>, Box<ColumnStatistics>),
+    /// Only a snapshot has these.
+    Resource(Keeping, Box<Resource>),
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -78,6 +80,7 @@ impl Attachment {
     pub(super) fn identity(&self) -> String {
         let (sort, name, values) = match &self.content {
             Content::Function(function) => (Sort::Function, &*function.function_name, &[][..]),
+            Content::Resource(keeping, found) => return format!("{:?}", (keeping, &found.0, &found.1)),
             Content::Tags(_) => (Sort::Tags, "", &[][..]),
             Content::Index(index) => (Sort::Index, &*index.index_name, &[][..]),
             Content::Statistics(values, statistics) => {
@@ -91,6 +94,7 @@ impl Attachment {
         let Self { database, table, content } = self;
         let (changes, outcome): (&mut Changes, Outcome) = match content {
             Content::Function(function) => (&mut report.functions, tx.merge_function(&database, *function)?),
+            Content::Resource(keeping, found) => (&mut report.resources, tx.merge_resource(keeping, &found)?),
             Content::Tags(tags) => (&mut report.tags, tx.merge_tags(&database, &tags)?),
             Content::Index(index) => {
                 (&mut report.partition_indexes, tx.merge_index(&database, &table, index)?)

@@ -26,7 +26,6 @@ use self::report::Notes;
 pub use self::report::{Changes, ImportReport};
 use self::script::{Created, ScriptWalk};
 use self::source::Hashed;
-#[cfg(feature = "cloudformation")]
 pub(crate) use self::source::read_text;
 use self::staging::Staging;
 use self::walk::Walk;

@@ -52,6 +52,8 @@ pub struct ImportReport {
     pub functions: Changes,
     /// Sets of tags, one for each database.
     pub tags: Changes,
+    /// The records of connections, schemas, permissions and the like, which only a snapshot has.
+    pub resources: Changes,
     /// The pruned tables, as `database.table`.
     pub deleted_tables: Vec<String>,
     /// A sentence for each thing that was not kept or not pruned. After 1,000 they are only counted.

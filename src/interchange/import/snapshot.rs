@@ -12,7 +12,7 @@ use crate::place::Place;
 
 /// Fills an empty catalog.
 pub(super) fn load(snapshot: &Snapshot, tx: &mut Transaction) -> Result<ImportReport> {
-    let Loaded { counts, tags, functions, indexes, statistics } = snapshot.load_into(tx)?;
+    let Loaded { counts, tags, functions, indexes, statistics, resources } = snapshot.load_into(tx)?;
     let created = |created| Changes { created, ..Changes::default() };
     Ok(ImportReport {
         databases: created(counts.databases),
@@ -23,6 +23,7 @@ pub(super) fn load(snapshot: &Snapshot, tx: &mut Transaction) -> Result<ImportRe
         column_statistics: created(statistics),
         functions: created(functions),
         tags: created(tags),
+        resources: created(resources),
         ..ImportReport::default()
     })
 }
@@ -69,6 +70,13 @@ impl Import {
                         }
                         Record::Function(found) => {
                             stager.attachment(&attachment(&Text::default(), Content::Function(found)), place)
+                        }
+                        Record::Resource(keeping, found) => {
+                            let content = Content::Resource(keeping, found);
+                            stager.attachment(
+                                &Attachment { database: Text::default(), table: Text::default(), content },
+                                place,
+                            )
                         }
                         Record::Index(index) => {
                             stager.attachment(&attachment(&table, Content::Index(index)), place)

@@ -112,7 +112,6 @@ pub(super) fn decoded<'r>(input: impl Read + 'r, most_times: u64) -> io::Result<
 }
 
 /// A whole input that is no larger than one object may be, with `\n` for its line ends.
-#[cfg(feature = "cloudformation")]
 pub(crate) fn read_text(name: &str, input: impl Read) -> Result<String> {
     let limits = crate::interchange::Limits::default();
     let bytes = decoded(input, limits.max_expansion)

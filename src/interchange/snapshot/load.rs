@@ -15,6 +15,7 @@ pub(in crate::interchange) struct Loaded {
     pub(in crate::interchange) functions: u64,
     pub(in crate::interchange) indexes: u64,
     pub(in crate::interchange) statistics: u64,
+    pub(in crate::interchange) resources: u64,
 }
 
 impl Snapshot {
@@ -55,6 +56,9 @@ impl Snapshot {
                         let partitions = std::iter::once(first).chain(rest).map(Ok);
                         let stored = tx.merge_partitions((&database, &table), partitions, true, drop);
                         (&mut counts.partitions, stored)
+                    }
+                    Record::Resource(keeping, found) => {
+                        (&mut loaded.resources, tx.merge_resource(keeping, &found).map(drop))
                     }
                     Record::Index(index) => {
                         (&mut loaded.indexes, tx.create_partition_index(&database, &table, index))

@@ -20,7 +20,7 @@ pub(super) use self::frame::{MARK_LEN, is_snapshot};
 pub(super) use self::load::Loaded;
 pub(super) use self::write::write;
 use super::Limits;
-use crate::catalog::{Catalog, Committed, Counts};
+use crate::catalog::{Catalog, Committed, Counts, Keeping, Resource};
 use crate::error::{Error, Result};
 use crate::model::{
     ColumnStatistics, Database, Function, Parameters, Partition, PartitionIndex, Table, Text,
@@ -39,7 +39,13 @@ pub(super) enum Record {
     Partition(Partition),
     Index(PartitionIndex),
     Statistics(Box<(Vec<Text>, ColumnStatistics)>),
+    /// It belongs to the catalog.
+    Resource(Keeping, Box<Resource>),
 }
+
+/// The word that starts the line of a resource.
+const RESOURCE_WORDS: [(&str, Keeping); 3] =
+    [("resource", Keeping::Definition), ("permission", Keeping::Permission), ("secret", Keeping::Secret)];
 
 /// A snapshot whose checksum holds. [`dump`](super::dump) writes one.
 ///

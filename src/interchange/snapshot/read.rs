@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read, Seek};
 
 use serde::de::DeserializeOwned;
 
-use super::{Record, SHARED_BYTES, Snapshot, brief};
+use super::{RESOURCE_WORDS, Record, SHARED_BYTES, Snapshot, brief};
 use crate::error::{Error, Quoted, Result};
 use crate::interchange::Limits;
 use crate::interchange::expansion::Expanding;
@@ -89,10 +89,10 @@ impl Parser {
                 return Ok(None);
             }
             _ => {
-                return Err(Error::invalid(format!(
-                    "this release knows no {}; upgrade gluestore",
-                    Quoted(kind)
-                )));
+                let known = RESOURCE_WORDS.into_iter().find(|(word, _)| *word == kind);
+                let unknown =
+                    || Error::invalid(format!("this release knows no {}; upgrade gluestore", Quoted(kind)));
+                Record::Resource(known.ok_or_else(unknown)?.1, parsed(rest)?)
             }
         }))
     }

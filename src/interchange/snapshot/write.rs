@@ -5,8 +5,8 @@ use std::io::Write;
 
 use serde::Serialize;
 
-use super::{SHARED_BYTES, brief, frame};
-use crate::catalog::{Counts, View};
+use super::{RESOURCE_WORDS, SHARED_BYTES, brief, frame};
+use crate::catalog::{Counts, Keeping, View};
 use crate::error::Result;
 use crate::interchange::dump::{each_database, write_failed};
 use crate::model::stream::{Described, put_json};
@@ -129,7 +129,12 @@ impl<W: Write> Lines<W> {
     }
 }
 
-pub(in crate::interchange) fn write(view: &View, only: Option<&str>, out: impl Write) -> Result<Counts> {
+pub(in crate::interchange) fn write(
+    view: &View,
+    only: Option<&str>,
+    has_secrets: bool,
+    out: impl Write,
+) -> Result<Counts> {
     // Before the first byte, so that a wrong name leaves no half of a header behind.
     only.map(|name| view.database(name)).transpose()?;
     let (buffer, columns, formats, no_format) = Default::default();
@@ -149,6 +154,12 @@ pub(in crate::interchange) fn write(view: &View, only: Option<&str>, out: impl W
         }
         view.table_names(&name)?.try_for_each(|table| lines.table(view, &name, &table?, &mut counts))
     })?;
+    for (word, keeping) in RESOURCE_WORDS
+        .into_iter()
+        .filter(|(_, keeping)| only.is_none() && (has_secrets || *keeping != Keeping::Secret))
+    {
+        view.resources(keeping).try_for_each(|resource| lines.plain(word, &resource?))?;
+    }
     lines.body.write_all(&lines.buffer).and_then(|()| frame::finish(lines.body)).map_err(write_failed)?;
     Ok(counts)
 }

@@ -14,10 +14,12 @@ use serde_json::{Value, json};
 
 pub(super) use self::fault::reworded;
 use self::fault::{Fault, Outcome};
-use self::routes::{ROUTES, Route};
+use self::routes::{Need, ROUTES, Route};
+use crate::access::Permission;
+use crate::access::guard;
 use crate::catalog::{Catalog, Transaction};
 use crate::error::{Error, Quoted, Result};
-use crate::glue::{Caller, Glue, Response};
+use crate::glue::{Caller, Glue, Response, Visit};
 use crate::iceberg::Warehouse;
 use crate::model::Text;
 
@@ -89,13 +91,26 @@ impl Target {
             Fault::new(406, "UnsupportedOperationException", "gluestore does not serve this method and path")
         })?;
         let named = self.query.get("warehouse").filter(|warehouse| Catalog::is_account(warehouse));
-        let catalog = glue.catalog_of(caller, self.account.as_ref().or(named).map(String::as_str))?;
+        let visit = glue.visit(caller, self.account.as_ref().or(named).map(String::as_str), None)?;
         let body = match route.method {
             "POST" => serde_json::from_slice(body)
                 .map_err(|fault| Error::invalid(format!("the request is not JSON: {fault}")))?,
             _ => Value::Null,
         };
-        (route.handler)(&Call { target: self, glue, catalog: catalog.with_author(caller.arn()), body })
+        let call = Call {
+            target: self,
+            glue,
+            need: route.need,
+            catalog: visit.catalog.with_author(caller.arn()),
+            visit,
+            body,
+        };
+        match &self.names[..] {
+            [] => call.visit.check(|guard| guard.require(route.need.0, guard::Target::Catalog)),
+            [database] => call.permit_database(database),
+            [database, name, ..] => call.permit_table(call.need_for(&call.body), database, name),
+        }?;
+        (route.handler)(&call)
     }
 }
 
@@ -105,6 +120,8 @@ type Answer = Outcome<String>;
 struct Call<'a> {
     target: &'a Target,
     glue: &'a Glue,
+    need: Need,
+    visit: Visit<'a>,
     catalog: Catalog,
     body: Value,
 }
@@ -124,6 +141,43 @@ fn text<'v>(object: &'v Value, member: &str) -> Result<&'v str> {
 }
 
 impl Call<'_> {
+    fn permit_database(&self, name: &str) -> Result<()> {
+        let (action, permission) = self.need;
+        self.visit.check(|guard| {
+            guard
+                .require(action, guard::Target::Database(name))
+                .and_then(|()| guard.permit_database(permission, name))
+        })
+    }
+
+    fn permit_table(&self, (action, permission): Need, database: &str, name: &str) -> Result<()> {
+        self.visit.check(|guard| {
+            guard.require(action, guard::Target::Table(database, name))?;
+            match permission {
+                Permission::CreateTable => guard.permit_database(permission, database),
+                _ => guard.permit_table(permission, database, name, false),
+            }
+        })
+    }
+
+    /// A commit that ends a staged creation is a creation.
+    fn need_for(&self, commit: &Value) -> Need {
+        let mut requirements = commit["requirements"].as_array().into_iter().flatten();
+        let creates = self.need.1 == Permission::Alter
+            && requirements.any(|requirement| requirement["type"] == "assert-create");
+        if creates { ("glue:CreateTable", Permission::CreateTable) } else { self.need }
+    }
+
+    /// For the places that a request points a table at.
+    fn permit_locations(&self, request: &Value) -> Result<()> {
+        let updates = request["updates"].as_array().into_iter().flatten();
+        let places =
+            updates.chain([request]).flat_map(|part| [&part["location"], &part["metadata-location"]]);
+        self.visit.check(|guard| {
+            places.filter_map(Value::as_str).try_for_each(|location| guard.permit_location(location))
+        })
+    }
+
     fn namespace(&self) -> &str {
         self.target.names.first().map_or("", String::as_str)
     }

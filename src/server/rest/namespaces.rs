@@ -40,16 +40,22 @@ pub(super) fn list(call: &Call<'_>) -> Answer {
     let parent = call
         .option("parent")
         .filter(|parent| !parent.is_empty())
-        .map(|parent| view.database(parent))
+        .map(|parent| call.permit_database(parent).and_then(|()| view.database(parent)))
         .transpose()?;
-    let names =
-        view.databases_after(&after).take_while(|_| parent.is_none()).map(|database| Ok(database?.name));
+    let names = view.databases_after(&after).take_while(|_| parent.is_none()).filter_map(|database| {
+        database
+            .and_then(|database| {
+                Ok(call.visit.lists_database(call.need.0, &database.name)?.then_some(database.name))
+            })
+            .transpose()
+    });
     call.page("namespaces", names, |name| json!([name]))
 }
 
 pub(super) fn create(call: &Call<'_>) -> Answer {
     let (name, request) =
         (one_level(&call.body["namespace"])?, from_json::<Request>("the request", &call.body)?);
+    call.permit_database(name)?;
     let database = with_properties(Database::new(name), request.properties.unwrap_or_default());
     described(&call.write(|tx| tx.create_database(database).and_then(|()| tx.database(name)))?)
 }

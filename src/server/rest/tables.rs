@@ -4,6 +4,7 @@ use iceberg::spec::TableMetadata;
 use serde_json::{Value, json};
 
 use super::{Answer, Call, one_level, text};
+use crate::access::Permission;
 use crate::catalog::View;
 use crate::error::{Error, IfPresent, Result};
 use crate::iceberg::commit::{Change, Revise};
@@ -19,8 +20,14 @@ impl Call<'_> {
     /// The database and the metadata file of the table or view in the path.
     fn find<M: Metadata>(&self, view: &View) -> Result<(Text, String)> {
         let database = self.database(view, self.namespace())?;
+        self.permit_table(self.need, &database, self.name())?;
         let file = M::file_of(&view.table(&database, self.name())?)?.to_owned();
         Ok((database, file))
+    }
+
+    fn change<'r>(&self, database: Text, name: &str, request: &'r Value) -> Result<Change<'r>> {
+        self.permit_table(self.need_for(request), &database, name)?;
+        self.permit_locations(request).map(|()| Change { database, name: name.into(), request })
     }
 
     /// The database and name in a `TableIdentifier`.
@@ -40,8 +47,11 @@ fn first_of<M: Metadata>(files: &[File<M>]) -> Answer {
 
 pub(super) fn list<M: Metadata>(call: &Call<'_>) -> Answer {
     let (view, after) = (call.catalog.view()?, call.after()?);
-    let tables = view.tables_after(&call.database(&view, call.namespace())?, &after)?;
-    let names = tables
+    let database = call.database(&view, call.namespace())?;
+    call.permit_database(&database)?;
+    let names = call
+        .visit
+        .tables(call.need.0, &view, view.tables_after(&database, &after)?)
         .filter(|table| table.as_ref().map_or(true, |table| M::file_of(table).is_ok()))
         .map(|table| Ok(table?.name));
     call.page("identifiers", names, |name| json!({"namespace": [call.namespace()], "name": name}))
@@ -50,6 +60,7 @@ pub(super) fn list<M: Metadata>(call: &Call<'_>) -> Answer {
 pub(super) fn create<M: Revise>(call: &Call<'_>) -> Answer {
     let (view, name, warehouse) = (call.catalog.view()?, text(&call.body, "name")?, call.warehouse()?);
     let database = call.database(&view, call.namespace())?;
+    call.permit_table(call.need, &database, name).and_then(|()| call.permit_locations(&call.body))?;
     view.check_name_is_free(&database, name)?;
     let first = M::first(warehouse, &view.database(&database)?, name, &call.body)?;
     if call.body["stage-create"] == true {
@@ -61,11 +72,13 @@ pub(super) fn create<M: Revise>(call: &Call<'_>) -> Answer {
 pub(super) fn register<M: Metadata>(call: &Call<'_>) -> Answer {
     let (name, location) = (text(&call.body, "name")?, text(&call.body, "metadata-location")?);
     let database = call.database(&call.catalog.view()?, call.namespace())?;
+    call.permit_table(call.need, &database, name).and_then(|()| call.permit_locations(&call.body))?;
     let file = call.warehouse()?.load_to_register::<M>(location)?;
     call.write(|tx| {
         let table = file.point(Table::new(name), None);
         match tx.table(&database, name).if_present()? {
             Some(old) if call.body["overwrite"] == true && M::file_of(&old).is_ok() => {
+                call.permit_table(("glue:UpdateTable", Permission::Alter), &database, name)?;
                 tx.update_table(&database, table).map(std::mem::drop)
             }
             _ => tx.create_table(&database, table),
@@ -75,7 +88,8 @@ pub(super) fn register<M: Metadata>(call: &Call<'_>) -> Answer {
 }
 
 pub(super) fn load<M: Metadata>(call: &Call<'_>) -> Answer {
-    let (_, file) = call.find::<M>(&call.catalog.view()?)?;
+    let (database, file) = call.find::<M>(&*call.visit.now()?)?;
+    call.visit.check(|guard| guard.permit_whole(&database, call.name()))?;
     loaded(Some(&file), &call.warehouse()?.read_json(&file)?)
 }
 
@@ -85,7 +99,7 @@ pub(super) fn exists<M: Metadata>(call: &Call<'_>) -> Answer {
 
 pub(super) fn commit<M: Revise>(call: &Call<'_>) -> Answer {
     let database = call.database(&call.catalog.view()?, call.namespace())?;
-    let change = Change { database, name: call.name().into(), request: &call.body };
+    let change = call.change(database, call.name(), &call.body)?;
     first_of(&call.warehouse()?.commit::<M>(&call.catalog, &call.message(), &[change])?)
 }
 
@@ -95,11 +109,8 @@ pub(super) fn commit_all(call: &Call<'_>) -> Answer {
         .ok_or_else(|| Error::invalid("the request needs a list table-changes"))?
         .iter()
         .map(|request| {
-            call.identified(&view, &request["identifier"]).map(|(database, name)| Change {
-                database,
-                name: name.into(),
-                request,
-            })
+            call.identified(&view, &request["identifier"])
+                .and_then(|(database, name)| call.change(database, name, request))
         });
     let changes = changes.collect::<Result<Vec<_>>>()?;
     Ok(call
@@ -124,7 +135,10 @@ pub(super) fn drop_table(call: &Call<'_>) -> Answer {
         return drop::<TableMetadata>(call);
     }
     let warehouse = call.warehouse()?;
-    warehouse.check_inside(&call.find::<TableMetadata>(&call.catalog.view()?)?.1)?;
+    let (database, file) = call.find::<TableMetadata>(&call.catalog.view()?)?;
+    // A table can be pointed at any files in the warehouse, so deleting them is a right of its own.
+    call.permit_table(("gluestore:PurgeTable", Permission::Drop), &database, call.name())?;
+    warehouse.check_inside(&file)?;
     match warehouse.load(&delete::<TableMetadata>(call)?) {
         Ok(file) => warehouse.purge(&file),
         Err(error) => tracing::warn!(%error, "the files of a purged table stay"),
@@ -136,6 +150,12 @@ pub(super) fn rename<M: Metadata>(call: &Call<'_>) -> Answer {
     Ok(call.write(|tx| {
         let (from, to) =
             (call.identified(tx, &call.body["source"])?, call.identified(tx, &call.body["destination"])?);
+        for need in
+            [call.need, ("glue:GetTable", Permission::Describe), ("glue:DeleteTable", Permission::Drop)]
+        {
+            call.permit_table(need, &from.0, from.1)?;
+        }
+        call.permit_table(("glue:CreateTable", Permission::CreateTable), &to.0, to.1)?;
         M::file_of(&tx.table(&from.0, from.1)?)?;
         tx.rename_table((&from.0, from.1), (&to.0, to.1)).map(|()| String::new())
     })?)

@@ -2,7 +2,7 @@ use aws_sdk_glue::config::{BehaviorVersion, Credentials, Region};
 use aws_sdk_glue::types::{Column, DatabaseInput, PartitionInput, TableInput};
 use aws_sdk_glue::{Client, Config};
 use gluestore::Store;
-use gluestore::glue::Glue;
+use gluestore::glue::{Caller, Glue};
 
 #[tokio::test]
 async fn an_ordinary_client_reaches_the_store_without_a_socket() -> Result<(), Box<dyn std::error::Error>> {
@@ -12,7 +12,7 @@ async fn an_ordinary_client_reaches_the_store_without_a_socket() -> Result<(), B
         .region(Region::new("eu-west-1"))
         .credentials_provider(Credentials::new("210987654321", "dummy", None, None, "test"))
         .endpoint_url("http://127.0.0.1:9")
-        .http_client(Glue::new(store.clone()).sdk_http_client());
+        .http_client(Glue::new(store.clone()).sdk_http_client(Caller::default()));
     let glue = Client::from_conf(config.build());
 
     glue.create_database().database_input(DatabaseInput::builder().name("lake").build()?).send().await?;

@@ -1,80 +1,33 @@
-//! Holds a request to the types and bounds of botocore's service model, without building anything.
+//! Holds a request to its shape's types and bounds, without building anything.
 
-use std::collections::BTreeMap;
 use std::fmt::{self, Write};
-use std::sync::LazyLock;
 
-use regex::Regex;
 use serde::Deserialize;
 use serde::de::{
     DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Unexpected, Visitor,
 };
 use serde_json::value::RawValue;
 
-use super::fault::{Fault, Outcome};
+use super::{Kind, MODEL, Shape, matches};
 use crate::error::Quoted;
 use crate::model::Text;
 
 const MAX_REPORTED: usize = 20;
+/// No value inside these is quoted.
+const SECRET: [&str; 5] = [
+    "ConnectionProperties",
+    "SparkProperties",
+    "AthenaProperties",
+    "PythonProperties",
+    "AuthenticationConfiguration",
+];
 
-/// Written by scripts/service_model.py. Shapes and patterns refer to each other by position.
-#[derive(Default, Deserialize)]
-struct Model {
-    operations: BTreeMap<String, usize>,
-    /// As AWS writes it, and as the regex crate reads it.
-    patterns: Vec<(String, String)>,
-    shapes: Vec<Shape>,
-}
-
-#[derive(Clone, Copy, Default, Deserialize, PartialEq)]
-#[serde(rename_all = "lowercase")]
-enum Kind {
-    Structure,
-    List,
-    Map,
-    #[default]
-    String,
-    Integer,
-    Double,
-    Timestamp,
-    Boolean,
-    /// Any JSON.
-    Document,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Shape {
-    kind: Kind,
-    min: Option<i64>,
-    max: Option<i64>,
-    /// Outside the strict mode, this takes the place of `max`.
-    kind_max: Option<i64>,
-    pattern: Option<usize>,
-    choices: Vec<String>,
-    /// Name, shape, and whether it is required.
-    members: Vec<(String, usize, bool)>,
-    key: usize,
-    item: usize,
-    /// Whether it is a column list, which a batch repeats for each partition.
-    repeats: bool,
-}
-
-/// A test holds the file to the dispatcher's table, and its patterns to the regex crate.
-static MODEL: LazyLock<Model> =
-    LazyLock::new(|| serde_json::from_str(include_str!("service_model.json")).unwrap_or_default());
-static PATTERNS: LazyLock<Vec<std::sync::OnceLock<Option<Regex>>>> =
-    LazyLock::new(|| MODEL.patterns.iter().map(|_| std::sync::OnceLock::new()).collect());
-
-fn compiled(pattern: usize) -> Option<&'static Regex> {
-    PATTERNS[pattern].get_or_init(|| Regex::new(&MODEL.patterns[pattern].1).ok()).as_ref()
-}
-
-fn matches(pattern: usize, text: &str) -> bool {
-    // Nearly every pattern only rules out control characters, and nearly all text is plain.
-    let is_lenient = MODEL.patterns[pattern].0.starts_with(r"[\u0020-\uD7FF");
-    (is_lenient && text.bytes().all(|byte| (b' '..0x80).contains(&byte)))
-        || compiled(pattern).is_some_and(|regex| regex.is_match(text))
+/// Why a request is refused, in Glue's words.
+pub(crate) enum Breach {
+    /// Bad JSON, or a wrong type.
+    Unreadable(String),
+    /// A broken bound.
+    Invalid(String),
 }
 
 enum Step {
@@ -82,10 +35,13 @@ enum Step {
     Item(usize),
 }
 
+#[derive(Default)]
 struct Findings<'de> {
     is_strict: bool,
     path: Vec<Step>,
     last_columns: &'de str,
+    has_unknown_member: bool,
+    is_in_secret: bool,
     count: usize,
     first: Vec<String>,
 }
@@ -122,11 +78,11 @@ impl Findings<'_> {
     }
 }
 
-struct Shown<'a>(&'a str);
+struct Shown<'a>(Option<&'a str>);
 
 impl fmt::Display for Shown<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "'{}' ", Quoted(self.0).to_string().trim_matches('"'))
+        self.0.map_or(Ok(()), |text| write!(f, "'{}' ", Quoted(text).to_string().trim_matches('"')))
     }
 }
 
@@ -148,11 +104,15 @@ impl<'de> Check<'_, 'de> {
         let (members, mut present) = (&self.shape.members, 0_u64);
         while let Some(name) = map.next_key::<Text>()? {
             let Some(at) = members.iter().position(|(known, ..)| name == *known) else {
+                self.findings.has_unknown_member |= self.findings.path.is_empty();
                 map.next_value::<IgnoredAny>()?;
                 continue;
             };
             self.findings.path.push(Step::Member(&members[at].0));
+            let was_in_secret = self.findings.is_in_secret;
+            self.findings.is_in_secret |= SECRET.contains(&name.as_str());
             present |= u64::from(map.next_value_seed(self.inner(members[at].1))?) << at;
+            self.findings.is_in_secret = was_in_secret;
             self.findings.path.pop();
         }
         for (_, (name, ..)) in
@@ -228,16 +188,18 @@ impl<'de> Visitor<'de> for Check<'_, 'de> {
             return Ok(true);
         }
         self.expect(&[Kind::String], Unexpected::Other("a string"))?;
-        self.findings.bound(self.shape, "length", text.chars().count() as i64, Shown(text));
+        let is_secret = self.findings.is_in_secret;
+        let shown = || Shown((!is_secret).then_some(text));
+        self.findings.bound(self.shape, "length", text.chars().count() as i64, shown());
         if let Some(pattern) = self.shape.pattern.filter(|pattern| !matches(*pattern, text)) {
             self.findings.add(
-                Shown(text),
+                shown(),
                 format_args!("satisfy regular expression pattern: {}", MODEL.patterns[pattern].0),
             );
         }
         if !self.shape.choices.is_empty() && !self.shape.choices.iter().any(|choice| choice == text) {
             self.findings.add(
-                Shown(text),
+                Shown(Some(text)),
                 format_args!("satisfy enum value set: [{}]", self.shape.choices.join(", ")),
             );
         }
@@ -273,36 +235,20 @@ impl<'de> Visitor<'de> for Check<'_, 'de> {
     }
 }
 
-/// The outer error is for bad JSON or a wrong type, and the inner one for a broken bound.
-pub(super) fn check(operation: &str, json: &str, is_strict: bool) -> serde_json::Result<Outcome<()>> {
-    let Some(shape) = MODEL.operations.get(operation) else {
-        return Ok(Err(Fault::internal("the operation is missing from the service model")));
-    };
-    let mut findings =
-        Findings { is_strict, path: Vec::new(), last_columns: "", count: 0, first: Vec::new() };
+/// Gives whether the request itself has a member that its operation does not take.
+pub(crate) fn check(operation: &str, json: &str, is_strict: bool) -> Result<bool, Breach> {
+    let shape = MODEL
+        .operations
+        .get(operation)
+        .ok_or_else(|| Breach::Unreadable(format!("{operation} is missing from the service model")))?;
+    let mut findings = Findings { is_strict, ..Findings::default() };
     serde_json::Deserializer::from_str(json)
-        .deserialize_map(Check { shape: &MODEL.shapes[*shape], findings: &mut findings })?;
+        .deserialize_map(Check { shape: &MODEL.shapes[*shape], findings: &mut findings })
+        .map_err(|cause| Breach::Unreadable(format!("{:.300}", cause.to_string())))?;
     let (count, listed) = (findings.count, findings.first.join("; "));
-    Ok(match count {
-        0 => Ok(()),
-        1 => Err(Fault::new("ValidationException", format_args!("1 validation error detected: {listed}"))),
-        _ => Err(Fault::new(
-            "ValidationException",
-            format_args!("{count} validation errors detected: {listed}"),
-        )),
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_model_covers_the_dispatcher_and_its_patterns_compile() {
-        let mut operations: Vec<&str> = crate::glue::Glue::operations().collect();
-        operations.sort_unstable();
-        assert_eq!(MODEL.operations.keys().collect::<Vec<_>>(), operations, "run scripts/service_model.py");
-        assert!((0..MODEL.patterns.len()).all(|pattern| compiled(pattern).is_some()));
-        assert!(MODEL.shapes.iter().all(|shape| shape.members.len() <= 64));
+    match count {
+        0 => Ok(findings.has_unknown_member),
+        1 => Err(Breach::Invalid(format!("1 validation error detected: {listed}"))),
+        _ => Err(Breach::Invalid(format!("{count} validation errors detected: {listed}"))),
     }
 }

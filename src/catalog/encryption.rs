@@ -1,0 +1,87 @@
+//! Encryption settings and security configurations.
+
+use std::sync::Arc;
+
+use base64::Engine as _;
+
+use super::{Catalog, Keeping, Scope, Shelf, Transaction, View};
+use crate::error::{Error, ErrorKind, ObjectKind, Quoted, Result};
+use crate::model::name::check_name;
+use crate::model::{EncryptionSettings, SecurityConfiguration, Text};
+
+const SETTINGS: Shelf<EncryptionSettings> =
+    Shelf::new("encryptionSettings", Keeping::Permission, ObjectKind::Setting);
+const CONFIGURATIONS: Shelf<SecurityConfiguration> =
+    Shelf::new("securityConfiguration", Keeping::Definition, ObjectKind::Setting);
+
+/// Encrypts the passwords of connections, as KMS does for Glue. It is called inside a transaction.
+pub trait KeyProvider: Send + Sync + 'static {
+    /// A ciphertext that names its own key. A key that does not exist is an error.
+    fn encrypt(&self, key_id: &str, plaintext: &[u8]) -> Result<Vec<u8>>;
+}
+
+impl Catalog {
+    /// The same catalog, able to encrypt passwords.
+    #[must_use]
+    pub fn with_keys(&self, keys: Arc<dyn KeyProvider>) -> Self {
+        Self(Arc::new(Scope { keys: Some(keys), ..Scope::clone(&self.0) }))
+    }
+
+    /// In base64.
+    pub(super) fn encrypt(&self, key_id: Option<&str>, password: &str) -> Result<Text> {
+        let encrypted = match (key_id, &self.0.keys) {
+            (None, _) => Err(Error::invalid("the encryption settings have no AwsKmsKeyId")),
+            (_, None) => Err(Error::invalid("the catalog was given no keys")),
+            (Some(key_id), Some(keys)) => keys.encrypt(key_id, password.as_bytes()),
+        };
+        let encrypted = encrypted
+            .map_err(|error| error.with_kind(ErrorKind::Encryption).within("cannot encrypt the password"))?;
+        Ok(base64::engine::general_purpose::STANDARD.encode(encrypted).into())
+    }
+}
+
+impl View {
+    /// The catalog's settings. By default nothing is encrypted.
+    pub fn encryption_settings(&self) -> Result<EncryptionSettings> {
+        let mut settings = SETTINGS.find(self, "")?.unwrap_or_default();
+        if settings.encryption_at_rest.catalog_encryption_mode.is_empty() {
+            settings.encryption_at_rest.catalog_encryption_mode = "DISABLED".into();
+        }
+        Ok(settings)
+    }
+
+    /// A security configuration.
+    pub fn security_configuration(&self, name: &str) -> Result<SecurityConfiguration> {
+        CONFIGURATIONS.get(self, name)
+    }
+
+    /// Every security configuration, in name order.
+    pub fn security_configurations(&self) -> impl Iterator<Item = Result<SecurityConfiguration>> {
+        CONFIGURATIONS.values(self, "")
+    }
+}
+
+impl Transaction {
+    /// Replaces the settings. Connections that exist stay as they are until they are updated.
+    pub fn set_encryption_settings(&mut self, settings: &EncryptionSettings) -> Result<()> {
+        match settings.encryption_at_rest.catalog_encryption_mode.as_str() {
+            "" | "DISABLED" | "SSE-KMS" | "SSE-KMS-WITH-SERVICE-ROLE" => SETTINGS.put(self, "", settings),
+            other => Err(Error::invalid(format!(
+                "the mode {} is not DISABLED, SSE-KMS or SSE-KMS-WITH-SERVICE-ROLE",
+                Quoted(other)
+            ))),
+        }
+    }
+
+    /// Creates a security configuration.
+    pub fn create_security_configuration(&mut self, configuration: SecurityConfiguration) -> Result<()> {
+        check_name("security configuration", &configuration.name)?;
+        let configuration = configuration.created_time_stamp(self.now());
+        CONFIGURATIONS.add(self, &configuration.name, &configuration)
+    }
+
+    /// Deletes a security configuration.
+    pub fn delete_security_configuration(&mut self, name: &str) -> Result<()> {
+        CONFIGURATIONS.take(self, name).map(drop)
+    }
+}

@@ -1,0 +1,145 @@
+//! What an operation needs of its caller. It is checked before the operation's own code runs.
+
+use serde_json::Value;
+
+use super::call::Call;
+use super::fault::Outcome;
+use crate::access::Permission;
+use crate::access::guard::{Guard, Target};
+use crate::model::{Partition, Text};
+
+/// IAM must allow the action of the operation's name on a resource and its ancestors. A permission is Lake Formation's.
+pub(super) enum Need {
+    Catalog,
+    Database(Permission),
+    /// A listing in `DatabaseName`, or in the catalog if there is none.
+    InDatabase,
+    Table(Permission),
+    /// The permission is on its database.
+    Function(Permission),
+    /// Each resource of a kind that is named at this JSON pointer. With none, all of them.
+    Named(&'static str, &'static str),
+    All(&'static str),
+    #[cfg(feature = "registry")]
+    Registry,
+    #[cfg(feature = "registry")]
+    Schema,
+    /// What `ResourceArn` names.
+    Tagged,
+    Lake,
+    /// The same under another action's name.
+    As(&'static str, &'static Need),
+}
+
+/// Those that are given, or else one empty name, so that something is always checked.
+fn given<'n>(names: impl IntoIterator<Item = &'n Text>) -> Vec<&'n str> {
+    let names = Vec::from_iter(names.into_iter().map(Text::as_str).filter(|name| !name.is_empty()));
+    if names.is_empty() { vec![""] } else { names }
+}
+
+impl Call<'_> {
+    /// Such as `glue:GetTable`.
+    pub(super) fn action(&self) -> String {
+        match self.need {
+            Need::As(name, _) => format!("glue:{name}"),
+            Need::Lake => format!("lakeformation:{}", self.operation),
+            _ => format!("glue:{}", self.operation),
+        }
+    }
+
+    /// Checks the operation's need. A link's target is checked again, under its own names.
+    pub(super) fn permit(&self, database: &Text, table: Option<&Text>) -> Outcome<()> {
+        let Some(guard) = &self.visit.guard else { return Ok(()) };
+        let (request, action) = (&self.request, self.action());
+        let require = |target| guard.require(&action, target);
+        match if let Need::As(_, inner) = self.need { inner } else { self.need } {
+            Need::InDatabase if !database.is_empty() => {
+                require(Target::Database(database))?;
+                guard.permit_database(Permission::Describe, database)?;
+            }
+            Need::Catalog | Need::InDatabase | Need::As(..) => require(Target::Catalog)?,
+            Need::Database(permission) => {
+                for name in given([&request.name, &request.database_input.name]) {
+                    require(Target::Database(name))?;
+                    guard.permit_database(*permission, name)?;
+                }
+            }
+            Need::Table(permission) => {
+                let named = [&request.name, &request.table_name]
+                    .into_iter()
+                    .chain(request.table_input.iter().map(|table| &table.name));
+                let reads_past = request.query_as_of_time.is_some() || !request.next_token.is_empty();
+                for name in
+                    table.map_or_else(|| given(named.chain(&request.tables_to_delete)), |name| vec![name])
+                {
+                    require(Target::Table(database, name))?;
+                    match permission {
+                        Permission::CreateTable => guard.permit_database(*permission, database)?,
+                        // Through a view it is the definer's grants that count.
+                        _ if request.parent_resource_arn.is_some() => {}
+                        _ => guard.permit_table(*permission, database, name, reads_past)?,
+                    }
+                }
+            }
+            Need::Function(permission) => {
+                for name in given([&request.function_name, &request.function_input.function_name]) {
+                    require(Target::Function(database, name))?;
+                }
+                guard.permit_database(*permission, database)?;
+            }
+            Need::Named(kind, pointer) => {
+                let named = self.json().pointer(pointer).unwrap_or(&Value::Null);
+                let names = named
+                    .as_array()
+                    .filter(|list| !list.is_empty())
+                    .map_or(std::slice::from_ref(named), Vec::as_slice);
+                names.iter().try_for_each(|name| require(Target::of(kind, name.as_str().unwrap_or("*"))))?;
+            }
+            Need::All(kind) => require(Target::of(kind, "*"))?,
+            #[cfg(feature = "registry")]
+            Need::Registry => guard.require(
+                &action,
+                Target::of("registry", self.registry_name().ok().flatten().unwrap_or("*")),
+            )?,
+            #[cfg(feature = "registry")]
+            Need::Schema => guard.require(&action, Target::of("schema", &self.schema_path()))?,
+            Need::Tagged => {
+                let (kind, name) = self
+                    .tagged()
+                    .ok()
+                    .and_then(|resource| resource.split_once('/'))
+                    .unwrap_or(("database", "*"));
+                require(Target::of(kind, name))?;
+            }
+            Need::Lake => guard.require(&action, Target::Arn(&guard.lake_arn()))?,
+        }
+        self.permit_contents(guard)
+    }
+
+    /// What is being stored may point at a closed location, or lend another principal's grants to a view.
+    fn permit_contents(&self, guard: &Guard) -> Outcome<()> {
+        let request = &self.request;
+        let partitions = request.partition_input.iter().chain(&request.partition_input_list.0);
+        let partitions = partitions.chain(request.entries.iter().map(|entry| &entry.partition_input));
+        let iceberg = request
+            .open_table_format_input
+            .as_ref()
+            .and_then(|input| input["IcebergInput"]["CreateIcebergTableInput"]["Location"].as_str());
+        let own = [
+            request.table_input.as_ref().and_then(|table| table.location()),
+            request.database_input.location_uri.as_deref(),
+            iceberg,
+        ];
+        own.into_iter()
+            .chain(partitions.map(Partition::location))
+            .flatten()
+            .try_for_each(|location| guard.permit_location(location))?;
+        match request.table_input.as_ref().and_then(|table| table.view_definition.as_ref()?.definer.as_ref())
+        {
+            Some(definer) if definer != guard.principal() => {
+                Ok(guard.require("iam:PassRole", Target::Arn(definer))?)
+            }
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! One caller in one catalog, for the length of a request. Every protocol asks this what may be done and seen.
+
+use std::cell::OnceCell;
+use std::sync::Arc;
+
+use super::{Caller, Glue};
+use crate::access::guard::{Guard, Rules, Sight, Target};
+use crate::catalog::{Catalog, View};
+use crate::error::Result;
+use crate::model::Table;
+
+pub(crate) struct Visit<'g> {
+    glue: &'g Glue,
+    pub(crate) catalog: Catalog,
+    /// `None` if the caller may do anything here.
+    pub(crate) guard: Option<Guard>,
+    now: OnceCell<(Arc<View>, Arc<Rules>)>,
+}
+
+impl Glue {
+    /// Enters the catalog that a request names, or else the caller's own.
+    pub(crate) fn visit(
+        &self,
+        caller: &Caller,
+        account: Option<&str>,
+        region: Option<&str>,
+    ) -> Result<Visit<'_>> {
+        let catalog =
+            self.store.catalog_for(account.unwrap_or(&caller.account), region.unwrap_or(&caller.region))?;
+        let mut visit = Visit { glue: self, catalog, guard: None, now: OnceCell::new() };
+        if self.authorizer.is_some() || caller.account != visit.catalog.account() {
+            let (now, rules) = visit.latest()?.clone();
+            visit.guard = Some(Guard::new(self.authorizer.clone(), &caller.arn(), caller.source, now, rules));
+        }
+        Ok(visit)
+    }
+}
+
+impl Visit<'_> {
+    fn latest(&self) -> Result<&(Arc<View>, Arc<Rules>)> {
+        if let Some(known) = self.now.get() {
+            return Ok(known);
+        }
+        let view = self.catalog.view()?;
+        let rules = self.glue.rules.at(&view)?;
+        Ok(self.now.get_or_init(|| (view.into(), rules)))
+    }
+
+    /// The latest commit when the request began.
+    pub(crate) fn now(&self) -> Result<Arc<View>> {
+        self.latest().map(|(view, _)| Arc::clone(view))
+    }
+
+    /// Runs a check, unless the caller may do anything.
+    pub(crate) fn check(&self, check: impl FnOnce(&Guard) -> Result<()>) -> Result<()> {
+        self.guard.as_ref().map_or(Ok(()), check)
+    }
+
+    /// Whether a listing shows a resource, given the listing's action and the one that gets it.
+    pub(crate) fn lists(&self, actions: [&str; 2], target: Target<'_>) -> bool {
+        self.guard.as_ref().is_none_or(|guard| guard.lists(actions, target))
+    }
+
+    pub(crate) fn lists_database(&self, action: &str, name: &str) -> Result<bool> {
+        self.guard.as_ref().map_or(Ok(true), |guard| guard.lists_database(action, name))
+    }
+
+    pub(crate) fn lists_table(&self, action: &str, table: &Table) -> Result<bool> {
+        self.guard.as_ref().map_or(Ok(true), |guard| guard.lists_table(action, table))
+    }
+
+    /// What hides columns from the caller, if anything does.
+    pub(crate) fn sight(&self, view: &View, database: &str, name: &str) -> Result<Option<Sight>> {
+        self.guard
+            .as_ref()
+            .map_or(Ok(None), |guard| guard.sight(database, name, Some(&view.table(database, name)?)))
+    }
+
+    /// Whether a location is registered with Lake Formation.
+    pub(crate) fn is_registered(&self, location: Option<&str>) -> Result<bool> {
+        Ok(self.latest()?.1.covers(location))
+    }
+
+    /// A table with all that is worked out on reading, and nothing hidden.
+    pub(crate) fn completed(&self, view: &View, table: Table) -> Result<Table> {
+        let mut table = view.with_referred_columns(table)?;
+        if self.is_registered(table.location())? {
+            table.is_registered_with_lake_formation = Some(true);
+        }
+        Ok(table)
+    }
+
+    /// A table as the caller sees it.
+    pub(crate) fn shown(&self, view: &View, table: Table) -> Result<Table> {
+        let table = self.completed(view, table)?;
+        match &self.guard {
+            Some(guard) => guard.shown(table),
+            None => Ok(table),
+        }
+    }
+
+    /// Those of a listing's tables that the caller may see, as it sees them.
+    pub(crate) fn tables<'t>(
+        &'t self,
+        action: &'t str,
+        view: &'t View,
+        tables: impl Iterator<Item = Result<Table>> + 't,
+    ) -> impl Iterator<Item = Result<Table>> + 't {
+        tables.filter_map(move |table| {
+            table
+                .and_then(|table| {
+                    self.lists_table(action, &table)?.then(|| self.shown(view, table)).transpose()
+                })
+                .transpose()
+        })
+    }
+}
