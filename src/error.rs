@@ -82,6 +82,8 @@ pub enum ObjectKind {
     SchemaVersion,
     /// The resource policy, a grant, a data cell filter or a registered location.
     Permission,
+    /// A job, a crawler, a trigger, a workflow or a classifier, or a run of one.
+    Job,
 }
 
 /// A failure: a [kind](Error::kind) for programs and a message for people.
@@ -94,13 +96,24 @@ struct Details {
     message: String,
     object: Option<ObjectKind>,
     position: Option<usize>,
+    /// Glue's name for it, where its kind is too coarse to tell.
+    #[cfg(feature = "runs")]
+    code: Option<&'static str>,
     io: Option<Arc<std::io::Error>>,
 }
 
 impl Error {
     /// Makes an error, for instance to abandon a transaction from inside its closure.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Box::new(Details { kind, message: message.into(), object: None, position: None, io: None }))
+        Self(Box::new(Details {
+            kind,
+            message: message.into(),
+            object: None,
+            position: None,
+            #[cfg(feature = "runs")]
+            code: None,
+            io: None,
+        }))
     }
 
     /// The class of the failure.
@@ -147,6 +160,18 @@ impl Error {
 
     pub(crate) fn exists(object: ObjectKind, message: String) -> Self {
         Self::new(ErrorKind::AlreadyExists, message).about(object)
+    }
+
+    #[cfg(feature = "runs")]
+    pub(crate) fn coded(code: &'static str, message: String) -> Self {
+        let mut error = Self::invalid(message);
+        error.0.code = Some(code);
+        error
+    }
+
+    #[cfg(feature = "runs")]
+    pub(crate) fn code(&self) -> Option<&'static str> {
+        self.0.code
     }
 
     pub(crate) fn about(mut self, object: ObjectKind) -> Self {

@@ -51,6 +51,8 @@ mod place;
 mod projection;
 #[cfg(feature = "registry")]
 pub mod registry;
+#[cfg(feature = "runs")]
+pub mod runs;
 #[cfg(feature = "server")]
 pub mod server;
 #[cfg(any(feature = "glue", feature = "cloudformation"))]

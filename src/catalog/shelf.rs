@@ -41,7 +41,7 @@ impl Keeping {
     }
 }
 
-fn key(kind: &str, name: &str) -> Vec<u8> {
+pub(super) fn key(kind: &str, name: &str) -> Vec<u8> {
     let mut key = Vec::with_capacity(kind.len() + name.len() + 2);
     [kind, name].into_iter().for_each(|part| put_text(part, &mut key));
     key
@@ -150,7 +150,7 @@ impl View {
 pub(crate) const GRANTS_KIND: &str = "grants";
 
 impl Transaction {
-    fn write_resource(&mut self, keeping: Keeping, entry: &Entry) -> Result<()> {
+    pub(super) fn write_resource(&mut self, keeping: Keeping, entry: &Entry) -> Result<()> {
         let [kind, name] = kind_and_name(&entry.0)?;
         let name = name.replace('\n', "/");
         let event = |action| {

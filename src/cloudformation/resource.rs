@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::evaluate::{Evaluator, type_of};
 use super::kinds::{self, Draft, Kind, Made};
-use super::node::Node;
+use super::node::{Content, Node};
 use crate::catalog::{Keeping, Outcome, Transaction, View};
 use crate::error::{IfPresent, Quoted, Result};
 use crate::model::name::stored_name;
@@ -250,8 +250,9 @@ impl Evaluator<'_> {
     }
 
     pub(super) fn object(&mut self, id: &str, resource: &Node) -> Result<Object> {
-        let properties =
-            resource.get("Properties").ok_or_else(|| resource.fault("this resource needs Properties"))?;
+        // A workflow needs none.
+        let empty = Node { value: Content::Null.into(), ..resource.clone() };
+        let properties = resource.get("Properties").unwrap_or(&empty);
         // A misspelt policy would lose a table.
         if let Some((name, node)) =
             resource.members().iter().find(|(name, _)| !ATTRIBUTES.contains(&name.as_str()))

@@ -28,6 +28,10 @@ pub(super) type Outcome<T> = Result<T, Fault>;
 
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
+        #[cfg(feature = "runs")]
+        if let Some(code) = error.code() {
+            return Self::new(code, error);
+        }
         let (code, worded) = match (error.kind(), error.object()) {
             (ErrorKind::NotFound, missing) => return Self { missing, ..Self::new(NOT_FOUND, error) },
             (ErrorKind::AlreadyExists, object) => (

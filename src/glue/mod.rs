@@ -28,6 +28,8 @@ mod pattern;
 #[cfg(feature = "registry")]
 mod registry;
 mod request;
+#[cfg(feature = "runs")]
+mod runs;
 #[cfg(feature = "aws-sdk")]
 mod sdk;
 mod search;
@@ -59,7 +61,7 @@ use crate::store::Store;
 /// Who makes a request, which decides the catalog that it works on.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Caller {
-    account: Text,
+    pub(crate) account: Text,
     pub(crate) region: Text,
     identity: Option<Text>,
     source: Option<IpAddr>,
@@ -159,6 +161,8 @@ pub struct Glue {
     transitions: Arc<Transitions>,
     pub(crate) authorizer: Option<Arc<dyn Authorizer>>,
     rules: Arc<RuleCache>,
+    #[cfg(feature = "runs")]
+    runner: Arc<crate::runs::Runner>,
     keys: Option<Arc<dyn KeyProvider>>,
     #[cfg(feature = "iceberg")]
     pub(crate) warehouse: Option<crate::iceberg::Warehouse>,
@@ -175,6 +179,8 @@ impl Glue {
             authorizer: None,
             rules: Arc::default(),
             keys: None,
+            #[cfg(feature = "runs")]
+            runner: Arc::default(),
             #[cfg(feature = "iceberg")]
             warehouse: None,
         }

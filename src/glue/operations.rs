@@ -16,6 +16,8 @@ pub(super) fn all() -> impl Iterator<Item = &'static Operation> {
         LAKE_FORMATION,
         #[cfg(feature = "registry")]
         SCHEMA_REGISTRY,
+        #[cfg(feature = "runs")]
+        RUNS,
     ];
     tables.into_iter().flatten()
 }
@@ -134,5 +136,64 @@ const SCHEMA_REGISTRY: &[Operation] = {
         ("PutSchemaVersionMetadata", metadata::put, Schema),
         ("RemoveSchemaVersionMetadata", metadata::remove, Schema),
         ("QuerySchemaVersionMetadata", metadata::query, Schema),
+    ]
+};
+
+#[cfg(feature = "runs")]
+const RUNS: &[Operation] = {
+    use super::need::Need::All;
+    use super::runs::{crawls, job_runs, objects, workflow_runs};
+    &[
+        ("CreateJob", objects::create, Named("job", "/Name")),
+        ("GetJob", objects::get, Named("job", "/JobName")),
+        ("GetJobs", objects::list, All("job")),
+        ("ListJobs", objects::list, All("job")),
+        ("BatchGetJobs", objects::batch_get, Named("job", "/JobNames")),
+        ("UpdateJob", objects::update, Named("job", "/JobName")),
+        ("DeleteJob", objects::delete, Named("job", "/JobName")),
+        ("StartJobRun", job_runs::start, Named("job", "/JobName")),
+        ("GetJobRun", job_runs::get, Named("job", "/JobName")),
+        ("GetJobRuns", job_runs::list, Named("job", "/JobName")),
+        ("BatchStopJobRun", job_runs::stop, Named("job", "/JobName")),
+        ("CreateCrawler", objects::create, Named("crawler", "/Name")),
+        ("GetCrawler", objects::get, Named("crawler", "/Name")),
+        ("GetCrawlers", objects::list, All("crawler")),
+        ("ListCrawlers", objects::list, All("crawler")),
+        ("BatchGetCrawlers", objects::batch_get, Named("crawler", "/CrawlerNames")),
+        ("UpdateCrawler", objects::update, Named("crawler", "/Name")),
+        ("DeleteCrawler", objects::delete, Named("crawler", "/Name")),
+        ("StartCrawler", crawls::start, Named("crawler", "/Name")),
+        ("StopCrawler", crawls::stop, Named("crawler", "/Name")),
+        ("GetCrawlerMetrics", crawls::metrics, Named("crawler", "/CrawlerNameList")),
+        ("UpdateCrawlerSchedule", crawls::update_schedule, Named("crawler", "/CrawlerName")),
+        ("StartCrawlerSchedule", crawls::switch_schedule, Named("crawler", "/CrawlerName")),
+        ("StopCrawlerSchedule", crawls::switch_schedule, Named("crawler", "/CrawlerName")),
+        ("CreateTrigger", objects::create, Named("trigger", "/Name")),
+        ("GetTrigger", objects::get, Named("trigger", "/Name")),
+        ("GetTriggers", objects::list, All("trigger")),
+        ("ListTriggers", objects::list, All("trigger")),
+        ("BatchGetTriggers", objects::batch_get, Named("trigger", "/TriggerNames")),
+        ("UpdateTrigger", objects::update, Named("trigger", "/Name")),
+        ("DeleteTrigger", objects::delete, Named("trigger", "/Name")),
+        ("StartTrigger", objects::switch_trigger, Named("trigger", "/Name")),
+        ("StopTrigger", objects::switch_trigger, Named("trigger", "/Name")),
+        ("CreateWorkflow", objects::create, Named("workflow", "/Name")),
+        ("GetWorkflow", objects::get, Named("workflow", "/Name")),
+        ("ListWorkflows", objects::list, All("workflow")),
+        ("BatchGetWorkflows", objects::batch_get, Named("workflow", "/Names")),
+        ("UpdateWorkflow", objects::update, Named("workflow", "/Name")),
+        ("DeleteWorkflow", objects::delete, Named("workflow", "/Name")),
+        ("StartWorkflowRun", workflow_runs::start, Named("workflow", "/Name")),
+        ("StopWorkflowRun", workflow_runs::stop, Named("workflow", "/Name")),
+        ("ResumeWorkflowRun", workflow_runs::resume, Named("workflow", "/Name")),
+        ("GetWorkflowRun", workflow_runs::get, Named("workflow", "/Name")),
+        ("GetWorkflowRuns", workflow_runs::list, Named("workflow", "/Name")),
+        ("GetWorkflowRunProperties", workflow_runs::get_properties, Named("workflow", "/Name")),
+        ("PutWorkflowRunProperties", workflow_runs::put_properties, Named("workflow", "/Name")),
+        ("CreateClassifier", objects::create, All("classifier")),
+        ("GetClassifier", objects::get, All("classifier")),
+        ("GetClassifiers", objects::list, All("classifier")),
+        ("UpdateClassifier", objects::update, All("classifier")),
+        ("DeleteClassifier", objects::delete, All("classifier")),
     ]
 };

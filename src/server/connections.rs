@@ -20,10 +20,27 @@ use super::Server;
 const MAX_CONNECTIONS: usize = 960;
 const BUFFER_BYTES: usize = 128 << 10;
 
+#[cfg(feature = "runs")]
+async fn tick(glue: crate::glue::Glue) {
+    let mut was_failing = false;
+    loop {
+        let glue = glue.clone();
+        let failure = tokio::task::spawn_blocking(move || glue.tick()).await.ok().and_then(Result::err);
+        failure
+            .iter()
+            .filter(|_| !was_failing)
+            .for_each(|error| tracing::warn!(%error, "cannot store the progress of runs"));
+        was_failing = failure.is_some();
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}
+
 impl Server {
     /// Serves until `stop` completes. It then takes no new request, and returns once those under way
     /// are answered. A connection that sends nothing for the request timeout is closed.
     pub async fn serve(self, listener: TcpListener, stop: impl Future<Output = ()>) {
+        #[cfg(feature = "runs")]
+        let ticking = tokio::spawn(tick(self.glue.clone()));
         let (timeout, places) = (self.request_timeout, Arc::new(Semaphore::new(MAX_CONNECTIONS)));
         let (service, shutdown, mut stop) =
             (TowerToHyperService::new(self.router::<()>()), GracefulShutdown::new(), pin!(stop));
@@ -52,6 +69,8 @@ impl Server {
             }
         }
         drop(listener);
+        #[cfg(feature = "runs")]
+        drop((ticking.abort(), ticking.await));
         tracing::info!("stopping, once the requests under way are answered");
         let _ = tokio::time::timeout(2 * timeout, shutdown.shutdown()).await;
     }

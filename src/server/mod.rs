@@ -11,6 +11,7 @@
 
 mod admission;
 mod connections;
+mod controls;
 mod monitoring;
 #[cfg(feature = "iceberg")]
 mod rest;
@@ -83,7 +84,7 @@ impl Server {
         Self { principals: Some(principals), ..self }
     }
 
-    /// Adds `POST /_gluestore/reset` and `POST /moto-api/reset`, which return to `baseline`.
+    /// Adds `POST /_gluestore/reset` and `POST /moto-api/reset`, which return to `baseline`, and the routes that steer runs.
     pub fn test_controls(self, baseline: Baseline) -> Self {
         Self { baseline: Some(baseline), ..self }
     }
@@ -115,7 +116,7 @@ impl Server {
             router = router.route(&format!("/{operation}"), post(call));
         }
         if self.baseline.is_some() {
-            router = router.route("/_gluestore/reset", post(reset)).route("/moto-api/reset", post(reset));
+            router = router.merge(controls::routes());
         }
         #[cfg(feature = "iceberg")]
         let router = router.route("/iceberg/v1/{*path}", axum::routing::any(iceberg));
@@ -254,14 +255,4 @@ async fn iceberg(State(service): State<Arc<Service>>, request: Request) -> axum:
     );
     service.metrics.record(operation, &answer, began.elapsed());
     to_http(answer)
-}
-
-async fn reset(State(service): State<Arc<Service>>, request: Request) -> axum::response::Response {
-    let reset = |server: &Server, caller: &Caller, _: &Parts, _: &[u8]| {
-        let reset = server
-            .require(caller, "gluestore:Reset")
-            .and_then(|()| server.baseline.iter().try_for_each(|baseline| server.glue.reset(baseline)));
-        reset.map_or_else(|error| Fault::from(error).into_response(), |()| Response::json(b"{}".to_vec()))
-    };
-    to_http(service.answer(request, false, reset).await)
 }

@@ -58,3 +58,79 @@ resource "aws_glue_user_defined_function" "mask" {
   owner_name    = "data"
   owner_type    = "GROUP"
 }
+
+resource "aws_glue_job" "etl" {
+  name              = "etl"
+  role_arn          = "arn:aws:iam::123456789012:role/etl"
+  glue_version      = "4.0"
+  worker_type       = "G.1X"
+  number_of_workers = 2
+  default_arguments = { "--stage" = "dev" }
+  tags              = { team = "data" }
+  command {
+    script_location = "s3://example-lake/etl.py"
+  }
+}
+
+resource "aws_glue_classifier" "csv" {
+  name = "csv"
+  csv_classifier {
+    delimiter = ";"
+  }
+}
+
+resource "aws_glue_crawler" "events" {
+  name          = "events"
+  role          = "crawler"
+  database_name = aws_glue_catalog_database.lake.name
+  schedule      = "cron(0 1 * * ? *)"
+  classifiers   = [aws_glue_classifier.csv.name]
+  s3_target {
+    path = "s3://example-lake/events/"
+  }
+}
+
+resource "aws_glue_workflow" "nightly" {
+  name = "nightly"
+}
+
+resource "aws_glue_trigger" "start" {
+  name          = "start"
+  type          = "ON_DEMAND"
+  workflow_name = aws_glue_workflow.nightly.name
+  actions {
+    crawler_name = aws_glue_crawler.events.name
+  }
+}
+
+resource "aws_glue_trigger" "after_crawl" {
+  name          = "after-crawl"
+  type          = "CONDITIONAL"
+  workflow_name = aws_glue_workflow.nightly.name
+  predicate {
+    conditions {
+      crawler_name = aws_glue_crawler.events.name
+      crawl_state  = "SUCCEEDED"
+    }
+  }
+  actions {
+    job_name = aws_glue_job.etl.name
+  }
+}
+
+resource "aws_glue_connection" "orders" {
+  name                  = "orders"
+  connection_properties = { JDBC_CONNECTION_URL = "jdbc:mysql://db/orders", USERNAME = "u", PASSWORD = "p" }
+}
+
+resource "aws_glue_registry" "shop" {
+  registry_name = "shop"
+}
+
+resource "aws_glue_schema" "order" {
+  schema_name       = "order"
+  registry_arn      = aws_glue_registry.shop.arn
+  data_format       = "AVRO"
+  compatibility     = "BACKWARD"
+  schema_definition = jsonencode({ type = "record", name = "Order", fields = [] })
+}

@@ -268,6 +268,8 @@ fn every_operation_and_route_refuses_no_key_a_wrong_key_and_no_policy() {
         "POST /ListPermissions",
         "POST /_gluestore/reset",
         "POST /moto-api/reset",
+        "POST /_gluestore/clock",
+        "POST /_gluestore/next-run",
         "GET /metrics",
     ]
     .map(str::to_owned);

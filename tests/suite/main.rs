@@ -32,6 +32,7 @@ mod protocol;
 mod registry;
 mod restore;
 mod retention;
+mod runs;
 mod serving;
 mod snapshots;
 mod stacks;

@@ -168,9 +168,9 @@ fn errors_have_glues_codes_and_words() {
             "Arn passed doesn't belong to this region.",
         ),
         (
-            "StartCrawler",
+            "StartBlueprintRun",
             json!({}),
-            "UnknownOperationException: gluestore does not support the operation \"StartCrawler\"",
+            "UnknownOperationException: gluestore does not support the operation \"StartBlueprintRun\"",
         ),
     ] {
         let found = client.error(operation, request);

@@ -97,11 +97,17 @@ pub fn spinner(message: &'static str) -> ProgressBar {
 }
 
 /// Reads a flag such as `30s` or `1h`.
-pub fn duration(text: &str) -> Result<Duration, &'static str> {
+pub fn duration_from_zero(text: &str) -> Result<Duration, &'static str> {
     match text.parse() {
-        Ok(Revision::Age(age)) if !age.is_zero() => Ok(age),
+        Ok(Revision::Age(age)) => Ok(age),
+        Ok(Revision::Commit(0)) => Ok(Duration::ZERO),
         _ => Err("write a time with its unit, like 30s, 5m or 1h"),
     }
+}
+
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
+    duration_from_zero(text)
+        .and_then(|time| if time.is_zero() { Err("it must be more than zero") } else { Ok(time) })
 }
 
 pub fn open_read_only(path: &Path) -> Outcome<Store> {

@@ -8,6 +8,7 @@ use gluestore::Store;
 use gluestore::access::Principals;
 use gluestore::glue::{Caller, Glue};
 use gluestore::interchange::{Import, ImportOptions};
+use gluestore::runs::RunOptions;
 use gluestore::server::Server;
 use tracing::level_filters::LevelFilter;
 
@@ -40,9 +41,18 @@ pub struct Serve {
     /// Refuse, fold and page as AWS does
     #[arg(long)]
     strict: bool,
-    /// Add POST /_gluestore/reset, which returns to the state just after start-up
+    /// Add POST /_gluestore/reset, which returns to the state just after start-up, and routes that steer runs
     #[arg(long)]
     test_controls: bool,
+    /// How long a job's run stays RUNNING; no script is run
+    #[arg(long, value_name = "TIME", default_value = "0s", value_parser = common::duration_from_zero)]
+    job_run_duration: Duration,
+    /// How long a crawler stays RUNNING; no data is read
+    #[arg(long, value_name = "TIME", default_value = "0s", value_parser = common::duration_from_zero)]
+    crawler_run_duration: Duration,
+    /// Fire scheduled triggers and crawlers
+    #[arg(long)]
+    scheduler: bool,
     /// Keep other processes out of the store, which makes writes faster
     #[arg(long)]
     exclusive: bool,
@@ -126,7 +136,11 @@ impl Serve {
             .keys(self.keys.file(target))
             .strict(self.strict)
             .max_request_bytes(self.max_request_bytes);
-        let glue = warehouse.into_iter().fold(glue, Glue::warehouse);
+        let runs = RunOptions::new()
+            .job_duration(self.job_run_duration)
+            .crawl_duration(self.crawler_run_duration)
+            .scheduler(self.scheduler);
+        let glue = warehouse.into_iter().fold(glue.runs(runs), Glue::warehouse);
         let baseline = self.test_controls.then(|| glue.baseline()).transpose()?;
         let server = Server::new(glue)
             .default_caller(Caller::new(&target.address.account, target.address.region()))

@@ -4,6 +4,7 @@ mod collect;
 mod compact;
 mod keeper;
 mod retention;
+mod retire;
 mod salvage;
 mod stats;
 mod trim;

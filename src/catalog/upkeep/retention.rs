@@ -65,7 +65,7 @@ impl fmt::Display for Keep {
 #[non_exhaustive]
 pub struct Retention {
     /// Older commits are pruned, and can then no longer be read. Labelled ones stay, and those of this
-    /// process's views.
+    /// process's views. Finished runs of jobs, crawlers and workflows are kept by the same count or age.
     pub history: Option<Keep>,
     /// Each table's older versions are deleted, as a commit. The current one counts.
     pub versions: Option<Keep>,
@@ -129,6 +129,7 @@ impl Store {
     /// versions, and whether any commit went.
     pub(super) fn give_up(&self, rule: Retention, maintenance: &mut Maintenance<'_>) -> Result<(u64, bool)> {
         let versions = rule.versions.map_or(Ok(0), |keep| self.trim_versions(keep, maintenance))?;
+        rule.history.map_or(Ok(()), |keep| self.drop_retired(keep, maintenance))?;
         let oldest = match rule.history {
             None => return Ok((versions, false)),
             Some(Keep::Count(count)) => (self.engine().reader()?.head().commit + 1).saturating_sub(count),

@@ -82,7 +82,7 @@ impl Store {
 
     pub(crate) fn catalogs_in(&self, reader: &Reader<'_>) -> Result<Vec<Catalog>> {
         let mut addresses = std::collections::BTreeSet::new();
-        for space in [keys::DATABASE, keys::LEDGER] {
+        for space in [keys::DATABASE, keys::LEDGER, keys::PLAIN_LEDGER] {
             let mut scan = reader.prefix(&[space])?;
             while let Some((key, _)) = scan.row() {
                 let mut input = Decoder(&key[1..]);

@@ -3,6 +3,8 @@
 mod lake;
 #[cfg(feature = "registry")]
 mod registry;
+#[cfg(feature = "runs")]
+mod runs;
 mod settings;
 
 use serde::de::DeserializeOwned;
@@ -53,6 +55,8 @@ pub(super) fn all() -> impl Iterator<Item = &'static Kind> {
         #[cfg(feature = "registry")]
         registry::KINDS,
         lake::KINDS,
+        #[cfg(feature = "runs")]
+        runs::KINDS,
     ];
     tables.into_iter().flatten()
 }

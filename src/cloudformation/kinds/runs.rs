@@ -1,0 +1,56 @@
+//! Jobs, crawlers, triggers, workflows and classifiers.
+
+use serde_json::json;
+
+use super::{Draft, Kind, Made, set_tags};
+use crate::catalog::Transaction;
+use crate::error::Result;
+use crate::runs::definition::{self, name_of, overlaid};
+use crate::runs::{Machine, RunOptions};
+
+const fn of(at: usize) -> &'static definition::Kind {
+    definition::KINDS[at]
+}
+
+fn make(kind: &definition::Kind, draft: &mut Draft<'_>) -> Result<Made> {
+    let (mut request, name) = (draft.properties.clone(), json!({"Name": draft.generated_name}));
+    match kind.title {
+        "Classifier" => request
+            .as_object_mut()
+            .into_iter()
+            .flatten()
+            .for_each(|(_, inner)| *inner = overlaid(&name, inner)),
+        _ => request = overlaid(&name, &request),
+    }
+    if kind.title == "Crawler" && request["Schedule"].is_object() {
+        request["Schedule"] = request["Schedule"]["ScheduleExpression"].take();
+    }
+    let request = draft.request(&format!("Create{}", kind.title), request)?;
+    Ok(Made::new(name_of(&kind.input(&request)?), request))
+}
+
+fn store(kind: &definition::Kind, tx: &mut Transaction, made: &Made, exists: bool) -> Result<()> {
+    let (options, definition) = (RunOptions::new(), kind.input(&made.json)?);
+    let mut machine = Machine::new(tx, &options)?;
+    if exists { machine.replace(kind, definition) } else { machine.create(kind, definition) }?;
+    set_tags(tx, kind.shelf.kind, made)
+}
+
+const fn kind<const AT: usize>(resource_type: &'static str) -> Kind {
+    Kind {
+        resource_type,
+        make: |draft| make(of(AT), draft),
+        find: |view, name| of(AT).get(view, name).map(drop),
+        store: |tx, made, exists| store(of(AT), tx, made, exists),
+        delete: |tx, name| Machine::new(tx, &RunOptions::new())?.delete(of(AT), name),
+        is_shared: false,
+    }
+}
+
+pub(super) const KINDS: &[Kind] = &[
+    kind::<0>("AWS::Glue::Classifier"),
+    kind::<1>("AWS::Glue::Job"),
+    kind::<2>("AWS::Glue::Crawler"),
+    kind::<3>("AWS::Glue::Workflow"),
+    kind::<4>("AWS::Glue::Trigger"),
+];
