@@ -20,7 +20,6 @@
 use std::fmt;
 
 use crate::catalog::{MetadataWriter, Transaction, View};
-use crate::ddl::write::TableScript;
 use crate::ddl::{Command, NewPartition, Script, Spec, Statement, statement_len};
 use crate::error::{Error, ErrorKind, IfPresent, ObjectKind, Quoted, Result};
 use crate::model::file_format::{FILE_FORMATS, TEXT_FILE};
@@ -79,7 +78,9 @@ fn show(view: &View, command: &Command) -> Result<Option<Answer>> {
     Ok(Some(match command {
         Command::ShowDatabases => names(view.databases().map(|found| Ok(found?.name)))?,
         Command::ShowTables(database) => names(view.table_names(database)?)?,
-        Command::ShowCreate((database, name)) => Answer::Ddl(TableScript::new(view.table(database, name)?).1),
+        Command::ShowCreate((database, name)) => {
+            Answer::Ddl(crate::ddl::write::shown(view.table(database, name)?))
+        }
         Command::ShowProperties((database, name)) => {
             Answer::Properties(view.table(database, name)?.properties())
         }

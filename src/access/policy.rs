@@ -157,6 +157,13 @@ impl Policy {
         })
     }
 
+    pub(super) fn warnings_as_resource_policy(&self) -> impl Iterator<Item = String> {
+        let nameless = self.0.iter().zip(1..).filter(|(statement, _)| statement.principals.is_none());
+        self.warnings().chain(
+            nameless.map(|(_, number)| format!("statement {number} allows nothing: it needs a Principal")),
+        )
+    }
+
     /// What it says as an identity policy of the request's principal.
     pub fn decide(&self, request: &AccessRequest<'_>) -> Decision {
         self.decide_for(request, None)

@@ -6,7 +6,7 @@ use super::Policy;
 use crate::catalog::{Keeping, Shelf, Transaction, View};
 use crate::error::{Error, ObjectKind, Quoted, Result};
 use crate::model::shape::shapes;
-use crate::model::{DataLakePrincipal, Text, Timestamp};
+use crate::model::{DataLakePrincipal, PrincipalPermissions, Text, Timestamp};
 
 const POLICY: Shelf<ResourcePolicy> =
     Shelf::new("resourcePolicy", Keeping::Permission, ObjectKind::Permission);
@@ -30,10 +30,14 @@ pub struct ResourcePolicy {
 }
 
 shapes! {
-    /// Lake Formation's settings. Those other than its administrators are only recorded.
+    /// Lake Formation's settings. Those that have no field here are only recorded.
     LakeSettings {
         /// They hold every permission, and may grant any.
         data_lake_admins: list DataLakePrincipal = "DataLakeAdmins",
+        /// If empty, a database that a request creates is closed to all but its creator.
+        create_database_default_permissions: list PrincipalPermissions = "CreateDatabaseDefaultPermissions",
+        /// If empty, so are the tables of such a database, unless it says otherwise.
+        create_table_default_permissions: list PrincipalPermissions = "CreateTableDefaultPermissions",
     }
 
     /// A place in S3 that Lake Formation looks after.
@@ -105,7 +109,9 @@ impl View {
 impl Transaction {
     /// Sets or replaces the resource policy, and gives its hash.
     pub fn set_resource_policy(&mut self, json: &str) -> Result<String> {
-        Policy::parse(json)?;
+        for warning in Policy::parse(json)?.warnings_as_resource_policy() {
+            tracing::warn!(warning, "the resource policy is stored");
+        }
         let (policy_hash, now) = (blake3::hash(json.as_bytes()).to_hex()[..32].to_owned(), self.now());
         let create_time = POLICY.find(self, "")?.map_or(now, |old| old.create_time);
         let policy =
@@ -121,6 +127,29 @@ impl Transaction {
     /// Replaces Lake Formation's settings.
     pub fn set_lake_settings(&mut self, settings: &LakeSettings) -> Result<()> {
         SETTINGS.put(self, "", settings)
+    }
+
+    /// Creates a database under the settings' default permissions.
+    #[cfg(feature = "glue")]
+    pub(crate) fn create_lake_database(&mut self, mut database: crate::model::Database) -> Result<()> {
+        use super::{EVERYONE, Grant, LakeResource, Permission::All};
+
+        let (settings, resource) = (self.lake_settings()?, LakeResource::Database(database.name.clone()));
+        if database.create_table_default_permissions.is_none() {
+            database.create_table_default_permissions =
+                settings.create_table_default_permissions.filter(Vec::is_empty);
+        }
+        self.create_database(database)?;
+        if !settings.create_database_default_permissions.is_some_and(|given| given.is_empty()) {
+            return Ok(());
+        }
+        match self.catalog().author().filter(|author| author.starts_with("arn:")).cloned() {
+            Some(creator) => {
+                let grant = Grant::new(&*super::table_access::role_of(&creator), resource, [All]);
+                self.grant(&Grant { grantable: [All].into(), ..grant })
+            }
+            None => self.revoke(&Grant::new(EVERYONE, resource, [All])),
+        }
     }
 
     /// Registers a location. That alone takes no one's access away.

@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::{Keeping, Shelf, Transaction, View};
 use crate::error::{Error, ObjectKind, Quoted, Result};
 use crate::model::name::check_name;
+use crate::model::secret::is_secret;
 use crate::model::{Connection, Extra, Parameters, Text, Timestamp};
 
 const CONNECTIONS: Shelf<Connection> = Shelf::new("connection", Keeping::Definition, ObjectKind::Connection);
@@ -31,6 +32,8 @@ struct Secrets {
     /// From each of [`maps`].
     properties: [Parameters; 4],
     token_parameters: Option<Value>,
+    /// The [`digest`] of the other properties. A restored URL must not get the password of a later one.
+    belong_with: String,
 }
 
 fn maps(connection: &mut Connection) -> [Option<&mut Parameters>; 4] {
@@ -48,15 +51,10 @@ fn oauth(connection: &mut Connection) -> Option<&mut serde_json::Map<String, Val
     connection.authentication_configuration.as_mut()?.get_mut("OAuth2Properties")?.as_object_mut()
 }
 
-/// A URL or a JAAS line may have a password inside it.
-fn is_secret(name: &str, value: &str) -> bool {
-    let (name, value) = (name.to_ascii_lowercase(), value.to_ascii_lowercase());
-    let is_reference = ["id", "arn", "name", "url"].iter().any(|end| name.ends_with(end));
-    let has_user = value.split_once('@').is_some_and(|(before, _)| before.contains('/'));
-    name.contains("password")
-        || (!is_reference && ["secret", "token", "private_key"].iter().any(|word| name.contains(word)))
-        || ["password", "pwd=", "secret=", "token="].iter().any(|word| value.contains(word))
-        || has_user
+/// Of all that a secret might be sent to or with.
+fn digest(connection: &mut Connection) -> String {
+    let public = serde_json::json!(maps(connection).map(|map| map.map(|map| &*map)));
+    blake3::hash(public.to_string().as_bytes()).to_hex()[..32].to_owned()
 }
 
 impl Secrets {
@@ -72,10 +70,14 @@ impl Secrets {
         Self {
             properties,
             token_parameters: oauth(connection).and_then(|oauth| oauth.remove(TOKEN_PARAMETERS)),
+            belong_with: digest(connection),
         }
     }
 
     fn give_to(self, mut connection: Connection) -> Connection {
+        if self.belong_with != digest(&mut connection) {
+            return connection;
+        }
         for (map, secrets) in maps(&mut connection).into_iter().zip(&self.properties) {
             map.into_iter()
                 .for_each(|map| secrets.iter().for_each(|(name, value)| _ = map.insert(name, value)));
@@ -117,6 +119,10 @@ impl Connection {
         oauth(&mut self)
             .into_iter()
             .for_each(|members| members.retain(|name, _| PUBLIC_OF_OAUTH.contains(&name.as_str())));
+        if let Some(Value::Object(sent)) = oauth(&mut self).and_then(|oauth| oauth.get_mut(TOKEN_PARAMETERS))
+        {
+            sent.retain(|name, value| !is_secret(name, value.as_str().unwrap_or_default()));
+        }
         let is_new_style =
             self.authentication_configuration.is_some() || maps(&mut self)[1..].iter().any(Option::is_some);
         Ok(Self { extra: Extra::default(), ..self }.connection_schema_version(1 + i32::from(is_new_style)))
@@ -148,7 +154,7 @@ impl View {
         CONNECTIONS.get(self, name)
     }
 
-    /// A connection with the secrets that it has now, since those have no history. An encrypted password is its ciphertext.
+    /// A connection with the secrets that it has now, if its other properties are as they are now. An encrypted password is its ciphertext.
     pub fn connection_with_secrets(&self, name: &str) -> Result<Connection> {
         self.connection(name)
             .and_then(|connection| Ok(SECRETS.find(self, name)?.unwrap_or_default().give_to(connection)))
@@ -199,7 +205,11 @@ impl Transaction {
             }
         }
         match Secrets::take_from(&mut connection) {
-            none if none == Secrets::default() => SECRETS.remove(self, &connection.name),
+            Secrets { properties, token_parameters: None, .. }
+                if properties.iter().all(Parameters::is_empty) =>
+            {
+                SECRETS.remove(self, &connection.name)
+            }
             secrets => SECRETS.put(self, &connection.name, &secrets),
         }?;
         // Glue shows only the end of the ARN.

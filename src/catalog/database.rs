@@ -164,10 +164,14 @@ impl Transaction {
         self.merge_database(Database { create_time: None, ..database }).map(drop)
     }
 
-    /// Replaces the whole definition of the database of that name. It keeps its tables and `CreateTime`.
+    /// Replaces the whole definition of the database of that name. It keeps its tables and `CreateTime`,
+    /// and an empty `CreateTableDefaultPermissions` unless that is given.
     pub fn update_database(&mut self, database: Database) -> Result<()> {
-        self.database_row(&self.reader()?, &folded(&database.name))?;
-        self.merge_database(Database { create_time: None, ..database }).map(drop)
+        // To leave the member out must not open the tables that it had closed.
+        let closed = self.database(&database.name)?.create_table_default_permissions.filter(Vec::is_empty);
+        let create_table_default_permissions = database.create_table_default_permissions.clone().or(closed);
+        self.merge_database(Database { create_time: None, create_table_default_permissions, ..database })
+            .map(drop)
     }
 
     /// Creates or replaces a database, keeping its `create_time` if it has one.

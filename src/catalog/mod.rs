@@ -11,6 +11,7 @@ mod declared_index;
 mod document;
 mod encryption;
 mod event;
+mod event_words;
 mod fingerprint;
 mod function;
 mod keys;

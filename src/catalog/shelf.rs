@@ -53,6 +53,7 @@ fn kind_and_name(key: &[u8]) -> Result<[Text; 2]> {
 }
 
 /// The resources of one kind. Its name is the one in their ARNs. A name of several parts has line feeds or slashes between them.
+/// The log leaves out what follows a tab.
 pub(crate) struct Shelf<T> {
     pub(crate) kind: &'static str,
     keeping: Keeping,
@@ -152,7 +153,7 @@ pub(crate) const GRANTS_KIND: &str = "grants";
 impl Transaction {
     pub(super) fn write_resource(&mut self, keeping: Keeping, entry: &Entry) -> Result<()> {
         let [kind, name] = kind_and_name(&entry.0)?;
-        let name = name.replace('\n', "/");
+        let name = name.split('\t').next().unwrap_or_default().replace('\n', "/");
         let event = |action| {
             Event::of_catalog(action)
                 .about(format!("{kind}/{}", name.trim_matches('/')).trim_end_matches('/'))

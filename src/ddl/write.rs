@@ -201,6 +201,13 @@ fn definition(table: Table) -> Table {
     }
 }
 
+/// A table's statement for people to read, without the columns that Iceberg has dropped.
+pub(crate) fn shown(mut table: Table) -> String {
+    let columns = table.storage_descriptor.iter_mut().flat_map(|descriptor| &mut descriptor.columns);
+    columns.for_each(|columns| columns.retain(Column::is_current));
+    TableScript::new(table).1
+}
+
 /// Writes a table that was read from a catalog, and then its partitions.
 pub(crate) struct TableScript {
     table: Table,

@@ -7,6 +7,7 @@ use crate::access::guard::Target;
 use crate::catalog::View;
 use crate::error::Result;
 use crate::model::Connection;
+use crate::model::secret::is_secret;
 
 fn described(call: &Call<'_>, view: &View, name: &str) -> Result<Value> {
     let mut connection = view.connection_with_secrets(name)?;
@@ -23,6 +24,17 @@ fn described(call: &Call<'_>, view: &View, name: &str) -> Result<Value> {
         ["PASSWORD", "ENCRYPTED_PASSWORD"]
             .into_iter()
             .for_each(|name| _ = connection.connection_properties.remove(name));
+        let own = [
+            &mut connection.spark_properties,
+            &mut connection.athena_properties,
+            &mut connection.python_properties,
+        ];
+        for properties in own.into_iter().flatten() {
+            for (name, _) in properties.clone().iter().filter(|(name, value)| is_secret(name, value)) {
+                properties.remove(name);
+                connection.connection_properties.remove(name);
+            }
+        }
     }
     let mut json = json!(connection);
     if connection.connection_schema_version == Some(2) {

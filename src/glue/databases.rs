@@ -28,7 +28,7 @@ pub(super) fn create(call: &mut Call<'_>) -> Answer {
     let database = *take(&mut call.request.database_input);
     call.write(|tx| {
         let name = database.name.clone();
-        tx.create_database(database)?;
+        tx.create_lake_database(database)?;
         call.tag_new(tx, &format!("database/{name}")).map(done)
     })
 }
@@ -65,7 +65,9 @@ pub(super) fn list(call: &mut Call<'_>) -> Answer {
 pub(super) fn update(call: &mut Call<'_>) -> Answer {
     let database = *take(&mut call.request.database_input);
     call.write(|tx| {
-        if tx.database(&call.request.name)?.name != *folded(&database.name) {
+        let old = tx.database(&call.request.name)?;
+        call.visit.check(|guard| guard.permit_defaults(&old, &database))?;
+        if old.name != *folded(&database.name) {
             return Err(Fault::invalid("Database cannot be renamed."));
         }
         Ok(done(tx.update_database(database)?))

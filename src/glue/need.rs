@@ -116,6 +116,22 @@ impl Call<'_> {
         self.permit_contents(guard)
     }
 
+    /// A table shows the fields of the schema that it refers to.
+    #[cfg(feature = "registry")]
+    fn permit_schema_reference(&self, guard: &Guard) -> Outcome<()> {
+        let descriptor =
+            self.request.table_input.as_ref().and_then(|table| table.storage_descriptor.as_ref());
+        let Some(reference) = descriptor.and_then(|descriptor| descriptor.format.schema_reference.as_ref())
+        else {
+            return Ok(());
+        };
+        let found = self.visit.now()?.referred_version(reference).ok();
+        let named = reference.schema_id.as_ref().filter(|_| reference.schema_version_id.is_none());
+        let names = found.as_ref().map(|version| (&*version.registry_name, &*version.schema_name));
+        let (registry, name) = names.or_else(|| named?.registry_and_name().ok()).unwrap_or(("*", "*"));
+        Ok(guard.require("glue:GetSchemaVersion", Target::of("schema", &format!("{registry}/{name}")))?)
+    }
+
     /// What is being stored may point at a closed location, or lend another principal's grants to a view.
     fn permit_contents(&self, guard: &Guard) -> Outcome<()> {
         let request = &self.request;
@@ -134,6 +150,8 @@ impl Call<'_> {
             .chain(partitions.map(Partition::location))
             .flatten()
             .try_for_each(|location| guard.permit_location(location))?;
+        #[cfg(feature = "registry")]
+        self.permit_schema_reference(guard)?;
         match request.table_input.as_ref().and_then(|table| table.view_definition.as_ref()?.definer.as_ref())
         {
             Some(definer) if definer != guard.principal() => {

@@ -34,7 +34,7 @@ pub(super) fn get(call: &mut Call<'_>) -> Answer {
     let (view, columns) = (call.view()?, &call.request.column_names);
     let (database, table) = call.table(&view)?;
     let mut found = view.column_statistics(&owner(call, &database, &table), columns)?;
-    if let Some(sight) = call.visit.sight(&view, &database, &table)? {
+    if let Some(sight) = call.visit.sight_of_values(&view, &database, &table)? {
         found
             .iter_mut()
             .for_each(|found| _ = found.take_if(|statistics| !sight.has_whole(&statistics.column_name)));

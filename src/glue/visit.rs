@@ -76,6 +76,13 @@ impl Visit<'_> {
             .map_or(Ok(None), |guard| guard.sight(database, name, Some(&view.table(database, name)?)))
     }
 
+    /// What hides column statistics from the caller, if anything does.
+    pub(crate) fn sight_of_values(&self, view: &View, database: &str, name: &str) -> Result<Option<Sight>> {
+        self.guard.as_ref().map_or(Ok(None), |guard| {
+            guard.sight_of_values(database, name, Some(&view.table(database, name)?))
+        })
+    }
+
     /// Whether a location is registered with Lake Formation.
     pub(crate) fn is_registered(&self, location: Option<&str>) -> Result<bool> {
         Ok(self.latest()?.1.covers(location))

@@ -244,7 +244,7 @@ impl Audit {
                     Model(tx).runs().next().transpose()?.map_or(1, |last| last.number.saturating_add(1));
                 tx.write_entries(RUNS, &[(stored::newest_first(run.number), Some(stored::encode(&run)))])?;
                 pass.sighting.take().unwrap_or_default().store(tx, estate, &pass.databases)?;
-                if is_own { baseline::store(tx, &basis, &pass.buckets) } else { Ok(()) }
+                baseline::store(tx, is_own.then_some(&basis), &pass.buckets)
             })?;
         }
         Ok(AuditReport { run, buckets: pass.buckets, notes })

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::dataset::identity;
-use super::stored::{self, BASELINE, Name, Stored, stored};
+use super::stored::{self, BASELINE, LAST_FINDINGS, Name, Stored, stored};
 use super::{Code, Finding};
 use crate::catalog::{Entry, Fingerprint, Transaction, View};
 use crate::codec::{Decoder, malformed};
@@ -136,15 +136,18 @@ impl Buckets {
     }
 
     /// In order of database and table.
-    pub(super) fn findings(&self) -> Result<Vec<Finding>> {
-        let (mut datasets, mut findings) = (Vec::new(), Vec::new());
+    fn named_findings(&self) -> Result<impl Iterator<Item = (Name, Finding)> + use<>> {
+        let mut datasets = Vec::new();
         self.filled().try_for_each(|row| unpacked(row).map(|some| datasets.extend(some)))?;
         datasets.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-        for (name, briefs) in datasets {
+        Ok(datasets.into_iter().flat_map(|(name, briefs)| {
             let identity = identity(&name);
-            findings.extend(briefs.into_iter().map(|brief| brief.within(&identity)));
-        }
-        Ok(findings)
+            briefs.into_iter().map(move |brief| (name.clone(), brief.within(&identity)))
+        }))
+    }
+
+    pub(super) fn findings(&self) -> Result<Vec<Finding>> {
+        Ok(self.named_findings()?.map(|(_, finding)| finding).collect())
     }
 }
 
@@ -167,13 +170,59 @@ pub(super) fn load(view: &View) -> Result<Option<(Basis, Buckets)>> {
     Ok(Some((stored::decode(&rows.remove(0))?, Buckets { rows, open: BTreeMap::new() })))
 }
 
+fn numbered(rows: impl Iterator<Item = Option<Vec<u8>>>) -> Vec<Entry> {
+    (0_u16..).zip(rows).map(|(number, row)| (number.to_be_bytes().into(), row)).collect()
+}
+
+/// An audit of the catalog itself has a `basis`, and becomes the baseline.
 /// Every bucket is offered, since another audit may have been stored in the meantime.
-pub(super) fn store(tx: &mut Transaction, basis: &Basis, buckets: &Buckets) -> Result<()> {
-    if buckets.rows.iter().map(Vec::len).sum::<usize>() > MAX_STORED_BYTES {
-        return Ok(());
+pub(super) fn store(tx: &mut Transaction, basis: Option<&Basis>, buckets: &Buckets) -> Result<()> {
+    let fits = buckets.rows.iter().map(Vec::len).sum::<usize>() <= MAX_STORED_BYTES;
+    let rows = || buckets.rows.iter().map(|row| fits.then(|| row.clone()));
+    match basis.filter(|_| fits) {
+        Some(basis) => {
+            tx.write_entries(BASELINE, &numbered([Some(stored::encode(basis))].into_iter().chain(rows())))?;
+            tx.write_entries(LAST_FINDINGS, &numbered(std::iter::repeat_n(None, 1 + BUCKETS)))
+        }
+        None => tx.write_entries(LAST_FINDINGS, &numbered([Some(Vec::new())].into_iter().chain(rows()))),
     }
-    let rows = [stored::encode(basis)].into_iter().chain(buckets.rows.iter().cloned());
-    let entries: Vec<Entry> =
-        (0_u16..).zip(rows).map(|(number, row)| (number.to_be_bytes().into(), Some(row))).collect();
-    tx.write_entries(BASELINE, &entries)
+}
+
+#[cfg(feature = "ui")]
+impl super::Model<'_> {
+    /// The last audit's findings of one severity, with their tables' names. `None` if they were not kept.
+    ///
+    /// A few are sorted. Many come a bucket at a time, so that a page of them does not unpack them all.
+    pub(crate) fn last_findings(
+        self,
+        severity: super::Severity,
+    ) -> Result<Option<impl Iterator<Item = Result<(Name, Finding)>> + use<>>> {
+        const SORTED: u64 = 2000;
+        let own = self.0.values(LAST_FINDINGS)?;
+        let rows = if own.is_empty() { self.0.values(BASELINE)? } else { own };
+        if rows.len() != 1 + BUCKETS {
+            return Ok(None);
+        }
+        let (mut groups, mut total) = (Vec::new(), 0_u64);
+        for row in rows.into_iter().skip(1).filter(|row| !row.is_empty()) {
+            let (by_code, waived) = split(&row)?.0;
+            let counts = by_code.iter().filter(|(code, _)| code.severity() == severity);
+            let count = counts.fold(waived, |sum, (_, count)| sum.saturating_add(*count));
+            total = total.saturating_add(count);
+            groups.extend((count > 0).then(|| vec![row]));
+        }
+        if total <= SORTED {
+            groups = vec![groups.concat()];
+        }
+        Ok(Some(groups.into_iter().flat_map(move |rows| {
+            let found = Buckets { rows, open: BTreeMap::new() }.named_findings();
+            let failure = found.as_ref().err().cloned().map(Err);
+            found
+                .into_iter()
+                .flatten()
+                .filter(move |(_, finding)| finding.severity == severity)
+                .map(Ok)
+                .chain(failure)
+        })))
+    }
 }

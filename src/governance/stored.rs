@@ -23,6 +23,9 @@ pub(super) const BASELINE: Ledger = Ledger::Plain(2);
 /// Number from the newest down, to an audit run.
 pub(super) const RUNS: Ledger = Ledger::Plain(3);
 
+/// An empty row, and then the findings of the last audit by bucket, unless that audit is the baseline.
+pub(super) const LAST_FINDINGS: Ledger = Ledger::Plain(4);
+
 const LAYOUT: u8 = 1;
 
 /// A database, which is empty for a table that names none, and a table.

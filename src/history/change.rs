@@ -4,6 +4,8 @@ use serde::Serialize;
 
 use crate::error::ObjectKind;
 use crate::model::Text;
+use crate::model::name::{counted, full_name};
+use crate::model::secret::hidden_if_secret;
 
 /// How an object, or a part of one, differs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -69,7 +71,7 @@ pub struct Detail {
     pub member: Option<String>,
     /// The value, the type or the position from 1 that it had.
     pub from: Option<String>,
-    /// The one that it has.
+    /// The one that it has. On either side, a secret reads `(hidden)`.
     pub to: Option<String>,
     /// Whether a query that worked may now fail or read other data.
     pub is_breaking: bool,
@@ -78,8 +80,26 @@ pub struct Detail {
 }
 
 impl Detail {
+    /// What it is about in words, such as `column id (Comment)`.
+    pub fn subject(&self) -> String {
+        let kind = match self.aspect {
+            Aspect::Location => return "location".to_owned(),
+            Aspect::Column => "column ",
+            Aspect::PartitionKey => "partition key ",
+            Aspect::Format => "format ",
+            Aspect::Parameter => "parameter ",
+            Aspect::Tag => "tag ",
+            Aspect::Other => "",
+        };
+        let member = self.member.as_ref().map(|member| format!(" ({member})"));
+        format!("{kind}{}{}", self.name, member.unwrap_or_default())
+    }
+
     pub(super) fn new(aspect: Aspect, name: &str, sides: [Option<String>; 2]) -> Self {
-        let (edit, [from, to]) = (Edit::of(&sides), sides);
+        let is_setting =
+            matches!(aspect, Aspect::Parameter | Aspect::Format | Aspect::Location | Aspect::Tag);
+        let hide = |value: String| if is_setting { hidden_if_secret(name, &value).to_owned() } else { value };
+        let (edit, [from, to]) = (Edit::of(&sides), sides.map(|side| side.map(hide)));
         Self {
             aspect,
             edit,
@@ -126,6 +146,28 @@ pub struct Change {
 }
 
 impl Change {
+    /// What it is about in words, such as `table lake.events (24 partitions)`.
+    pub fn subject(&self) -> String {
+        let kind = match self.object {
+            ObjectKind::Database => "database",
+            ObjectKind::Table => "table",
+            ObjectKind::Partition => "partition",
+            ObjectKind::PartitionIndex => "partition index",
+            ObjectKind::Function => "function",
+            _ => "statistics",
+        };
+        let parts = [
+            Some(format!("{kind} {}", full_name(&self.database_name, self.table_name.as_deref()))),
+            (!self.values.is_empty()).then(|| self.values.join("/")),
+            self.name.as_ref().map(ToString::to_string),
+            self.former_name.as_ref().map(|name| format!("(renamed from {name})")),
+            self.partition_count
+                .filter(|count| *count > 0)
+                .map(|count| format!("({})", counted(count, "partition"))),
+        ];
+        Vec::from_iter(parts.into_iter().flatten()).join(" ")
+    }
+
     pub(super) fn new(object: ObjectKind, edit: Edit, database: &Text, table: Option<&Text>) -> Self {
         let is_named_in_queries =
             matches!(object, ObjectKind::Database | ObjectKind::Table | ObjectKind::Function);

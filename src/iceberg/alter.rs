@@ -51,6 +51,10 @@ impl Draft {
         route.iter().fold(self.root.clone(), |of, at| *members(&of).swap_remove(*at).field_type)
     }
 
+    pub(super) fn type_of(&self, path: &str) -> Result<Type> {
+        Ok(self.at(&self.route(path)?))
+    }
+
     pub(super) fn id_of(&self, path: &str) -> Result<i32> {
         let route = self.route(path)?;
         Ok(members(&self.at(&route[..route.len() - 1]))[route[route.len() - 1]].id)

@@ -155,6 +155,9 @@ fn transformed(draft: &Draft, text: &str) -> Result<(i32, Transform, String)> {
         }
     };
     let column = sized.map_or(arguments, |(_, column)| column).trim();
+    let unfit = |error: Error| error.within(Quoted(text));
+    let source = draft.type_of(column)?;
+    checked(|| transform.result_type(&source)).map_err(unfit)?;
     Ok((draft.id_of(column)?, transform, format!("{column}{suffix}")))
 }
 

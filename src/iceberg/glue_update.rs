@@ -15,6 +15,14 @@ use crate::model::Table;
 fn check_evolution(old: &TableMetadata, new: &Schema) -> Result<()> {
     let has_data = old.snapshots().len() > 0;
     for (id, field) in new.field_id_to_fields() {
+        let path = new.name_by_field_id(*id).unwrap_or_default();
+        if let Some(own) = old.current_schema().field_id_by_name(path).filter(|own| own != id) {
+            return Err(Error::invalid(format!(
+                "the column {} has the id {own} in the table, not {id}; a new table's fields are numbered afresh, \
+                 and GetTable with LATEST_ICEBERG_METADATA shows their ids",
+                Quoted(path)
+            )));
+        }
         let fault = match old.current_schema().field_by_id(*id) {
             Some(was) => match (&*was.field_type, &*field.field_type) {
                 (Type::Primitive(from), Type::Primitive(to)) if !widens(from, to) => {
@@ -26,10 +34,9 @@ fn check_evolution(old: &TableMetadata, new: &Schema) -> Result<()> {
                 _ => (has_data && field.required && !was.required)
                     .then(|| Error::invalid("the table has data, which may hold nulls here")),
             },
-            None if *id <= old.last_column_id() => Some(Error::invalid(format!(
-                "a dropped column had its id; take one above {}",
-                old.last_column_id()
-            ))),
+            None if *id <= old.last_column_id() => {
+                Some(Error::invalid(format!("its id is not free; take one above {}", old.last_column_id())))
+            }
             None => (has_data
                 && field.required
                 && field.initial_default.is_none()

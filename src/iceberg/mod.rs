@@ -75,7 +75,12 @@ pub(crate) fn checked<T>(work: impl FnOnce() -> iceberg::Result<T>) -> Result<T>
 /// Reads one of the spec's objects.
 pub(crate) fn from_json<T: serde::de::DeserializeOwned>(what: &str, json: &serde_json::Value) -> Result<T> {
     checked(|| Ok(T::deserialize(json)))?
-        .map_err(|fault| Error::invalid(format!("in {what}: {:.300}", fault.to_string())))
+        .map_err(|fault| match fault.to_string() {
+            fault if fault.contains("enum SerdeType") || fault.contains("enum SchemaEnum") => Error::invalid(format!(
+                "in {what}: each field needs an id, a name, required, and one of Iceberg's types, such as long for bigint"
+            )),
+            fault => Error::invalid(format!("in {what}: {fault:.300}")),
+        })
 }
 
 impl MetadataWriter for Warehouse {

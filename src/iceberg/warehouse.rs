@@ -68,15 +68,16 @@ struct Root {
 
 impl Root {
     fn new(given: &str) -> Result<Arc<Self>> {
-        let location = if given.contains("://") || given.starts_with("file:") {
-            Some(given.to_owned())
-        } else {
-            let path = std::path::absolute(given).ok();
-            let climbs =
-                |path: &PathBuf| path.components().any(|part| part == std::path::Component::ParentDir);
-            let path = path.and_then(|path| if climbs(&path) { resolved(&path) } else { Some(path) });
-            path.and_then(|path| Some(format!("file://{}", path.to_str()?)))
-        };
+        let location =
+            if given.split_once(":/").is_some_and(|(scheme, _)| scheme.len() > 1 && !scheme.contains('/')) {
+                Some(given.to_owned())
+            } else {
+                let path = std::path::absolute(given).ok();
+                let climbs =
+                    |path: &PathBuf| path.components().any(|part| part == std::path::Component::ParentDir);
+                let path = path.and_then(|path| if climbs(&path) { resolved(&path) } else { Some(path) });
+                path.and_then(|path| Some(format!("file://{}", path.to_str()?)))
+            };
         let parsed = location.and_then(|location| Some((Address::parse(&location)?, location)));
         let (address, location) = parsed.ok_or_else(|| {
             Error::invalid(format!(
@@ -164,7 +165,7 @@ impl Warehouse {
             .and_then(|address| self.roots.iter().find_map(|root| Some((&**root, root.name_of(&address)?))));
         found.ok_or_else(|| {
             Error::invalid(format!(
-                "{} is outside the warehouse; use a location under {}, or add its place with --warehouse",
+                "{} is outside the warehouse; use an absolute location under {}, or add its place with --warehouse",
                 Quoted(location),
                 self.location()
             ))
@@ -197,7 +198,13 @@ impl Warehouse {
             return Ok(bytes);
         }
         let (objects, name) = self.open(location)?;
-        objects.get(&name, MAX_FILE_BYTES).map_err(|cause| failed("read", location, cause))
+        objects.get(&name, MAX_FILE_BYTES).map_err(|cause| match cause.kind() {
+            // The table points at nothing, and asking again will not help.
+            io::ErrorKind::NotFound => {
+                failed("read", location, cause).with_kind(crate::ErrorKind::InvalidInput)
+            }
+            _ => failed("read", location, cause),
+        })
     }
 
     /// Durable on return.

@@ -144,6 +144,13 @@ impl Alterations {
                     "the columns of this {format} table are defined outside the catalog; {fix}"
                 )));
             }
+            let moves_pointer =
+                matches!(step, Step::Property(name, _) if name.ends_with("metadata_location"));
+            if format == TableFormat::Iceberg && table.metadata_location().is_some() && !moves_pointer {
+                return Err(Error::invalid(
+                    "the properties of this iceberg table are kept in its metadata file; give the warehouse that holds it",
+                ));
+            }
             changes_columns |= is_of_columns;
             step.apply_to(table)?;
         }

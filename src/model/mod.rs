@@ -25,6 +25,7 @@ mod parameters;
 mod partition;
 pub(crate) mod partition_name;
 pub(crate) mod properties;
+pub(crate) mod secret;
 pub(crate) mod shape;
 mod shared;
 mod statistics;

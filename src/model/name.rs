@@ -58,3 +58,12 @@ pub(crate) fn aws_partition(region: &str) -> &'static str {
         _ => "aws",
     }
 }
+
+pub(crate) fn full_name(database: &str, table: Option<&str>) -> String {
+    table.map_or_else(|| database.to_owned(), |table| format!("{database}.{table}"))
+}
+
+/// A count with its noun, such as `1 table` or `3 tables`.
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -66,7 +66,9 @@ impl Table {
 }
 
 pub(crate) fn no_warehouse() -> Error {
-    Error::invalid("Iceberg metadata is kept in a warehouse, and none was given; give one with --warehouse")
+    Error::invalid(
+        "Iceberg metadata is kept in a warehouse; give a folder or an s3:// location with --warehouse",
+    )
 }
 
 pub(super) fn no_constraints(name: &str) -> Error {

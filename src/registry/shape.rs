@@ -62,7 +62,9 @@ pub(super) fn address<T>(of: &T) -> usize {
 pub(super) type Field = (String, HiveType, Option<String>);
 
 pub(super) fn into_struct(fields: Vec<Field>) -> HiveType {
-    HiveType::Struct(fields.into_iter().map(|(name, of, _)| (name, of)).collect())
+    // These have a meaning in a type, and Hive has no way to quote them.
+    let plain = |name: String| name.replace([':', '<', '>', ',', '`'], "_");
+    HiveType::Struct(fields.into_iter().map(|(name, of, _)| (plain(name), of)).collect())
 }
 
 pub(super) fn into_columns(fields: Vec<Field>) -> Option<Columns> {

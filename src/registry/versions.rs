@@ -14,7 +14,7 @@ const IDS: Shelf<Text> = Shelf::new("schemaVersionId", Keeping::Definition, Obje
 
 /// Numbers are counted down, so that the latest is found first.
 fn shelf_name(registry: &str, schema: &str, number: u64) -> String {
-    format!("{registry}/{schema}/{:016x}", !number)
+    format!("{registry}/{schema}\t{:016x}", !number)
 }
 
 impl SchemaVersion {
@@ -57,7 +57,7 @@ impl View {
         registry: &str,
         schema: &str,
     ) -> Result<impl Iterator<Item = Result<SchemaVersion>> + use<'_>> {
-        Ok(VERSIONS.values(self, &format!("{}/", self.schema(registry, schema)?.path())))
+        Ok(VERSIONS.values(self, &format!("{}\t", self.schema(registry, schema)?.path())))
     }
 
     /// The version of that number, or with `None` the latest that did not fail.

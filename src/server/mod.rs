@@ -16,6 +16,8 @@ mod monitoring;
 #[cfg(feature = "iceberg")]
 mod rest;
 mod signature;
+#[cfg(feature = "ui")]
+mod ui;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -38,7 +40,7 @@ use crate::glue::{Baseline, Caller, Fault, Glue, Response};
 const QUICK: [&str; 3] = ["GetTable", "GetDatabase", "GetPartition"];
 const QUICK_BYTES: usize = 4096;
 
-/// Settings for the router. It refuses requests that come from a web page.
+/// Settings for the router. It refuses requests that come from another site's page.
 #[derive(Debug)]
 #[must_use]
 pub struct Server {
@@ -55,10 +57,13 @@ struct Service {
     server: Server,
     admission: Admission,
     metrics: Metrics,
+    #[cfg(feature = "ui")]
+    pages: ui::Memory,
 }
 
 impl Server {
-    /// Answers Glue and STS `GetCallerIdentity` at `POST /`, Lake Formation at its paths, Iceberg REST under `/iceberg`, and `GET /health` and `GET /metrics`.
+    /// Answers Glue and STS `GetCallerIdentity` at `POST /`, Lake Formation at its paths, Iceberg REST under `/iceberg`, pages under `/ui`,
+    /// and `GET /health` and `GET /metrics`.
     pub fn new(glue: Glue) -> Self {
         Self {
             glue,
@@ -120,8 +125,16 @@ impl Server {
         }
         #[cfg(feature = "iceberg")]
         let router = router.route("/iceberg/v1/{*path}", axum::routing::any(iceberg));
+        #[cfg(feature = "ui")]
+        let router = router.merge(ui::routes());
         let admission = Admission::new(self.max_requests, self.glue.request_limit());
-        router.with_state(Arc::new(Service { server: self, admission, metrics: Metrics::new() }))
+        router.with_state(Arc::new(Service {
+            server: self,
+            admission,
+            metrics: Metrics::new(),
+            #[cfg(feature = "ui")]
+            pages: ui::Memory::default(),
+        }))
     }
 }
 

@@ -17,7 +17,7 @@ def serving(folder, *flags):
     command = [PROGRAM, "serve", "--listen", "127.0.0.1:0", *flags]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=folder) as process:
         try:
-            yield process, process.stdout.readline().split()[-1]
+            yield process, process.stdout.readline().split()[2]
         finally:
             process.terminate()
 

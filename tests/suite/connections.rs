@@ -253,3 +253,22 @@ fn resources_go_through_a_template_and_a_snapshot() {
         [0; 4]
     );
 }
+
+#[test]
+fn a_restored_url_does_not_get_a_later_password() {
+    let (catalog, to) = (empty(), |url: &str| {
+        let properties = json!({"JDBC_CONNECTION_URL": url, "PASSWORD": url});
+        json!({"Name": "a", "ConnectionInput": {"Name": "a", "ConnectionType": "JDBC", "ConnectionProperties": properties, "SparkProperties": {"apiKey": url}}})
+    });
+    let api = Api::on(catalog.store());
+    api.ok("CreateConnection", json!({"ConnectionInput": to("old")["ConnectionInput"]}));
+    let past = catalog.view().unwrap();
+    api.ok("UpdateConnection", to("new"));
+    let get = |hide| api.ok("GetConnection", json!({"Name": "a", "HidePassword": hide}))["Connection"].take();
+    assert_eq!(
+        [get(false), get(true)].map(|mut found| found["SparkProperties"].take()),
+        [json!({"apiKey": "new"}), json!({})]
+    );
+    catalog.write(|tx| tx.restore_catalog(&past)).unwrap();
+    assert_eq!(get(false)["ConnectionProperties"], json!({"JDBC_CONNECTION_URL": "old"}));
+}

@@ -326,6 +326,7 @@ fn glue_creates_updates_and_describes_a_table() {
             .take()
     };
     assert_eq!(update(field(1, "id", json!("string")), "0"), "InvalidInputException");
+    assert_eq!(update(field(90, "id", json!("long")), "0"), "InvalidInputException");
     assert_eq!(update(field(1, "id", json!("long")), "7"), "ConcurrentModificationException");
     assert_eq!(update(field(1, "key", json!("long")), "0"), Value::Null);
     assert_eq!(lake.columns(), "key bigint, tags array<string>, n date");
@@ -385,4 +386,17 @@ fn a_dry_run_writes_no_file_and_a_restore_warns_of_a_lost_one() {
             .err
             .contains("the metadata file of default.t is gone")
     );
+}
+
+#[test]
+fn mistakes_with_a_warehouse_are_named() {
+    let lake = Lake::new();
+    let table = || Table::builder("t").table_format(TableFormat::Iceberg).columns([Column::new("id", "int")]);
+    assert!(lake.build(table().partitioned_by(["day(id)"])).unwrap_err().to_string().contains("day(id)"));
+    lake.build(table()).unwrap();
+    let (bare, comment) = (lake.catalog.store().catalog(), Alterations::new().set_property("k", "v"));
+    assert_eq!(kind(bare.write(|tx| tx.alter_table("db", "t", &comment))), Some(ErrorKind::InvalidInput));
+    assert_eq!(kind(Warehouse::new("s3:/bucket")), Some(ErrorKind::InvalidInput));
+    std::fs::remove_dir_all(lake.folder.path("lake/db/t")).unwrap();
+    assert_eq!(kind(lake.alter(comment)), Some(ErrorKind::InvalidInput));
 }

@@ -277,3 +277,63 @@ fn a_granted_location_is_closed_to_others() {
         "only a data lake administrator",
     );
 }
+
+#[test]
+fn empty_default_permissions_close_what_is_created_and_stay() {
+    let (admin, ana) = lake();
+    let settings = json!({"DataLakeAdmins": [{"DataLakePrincipalIdentifier": ADMIN}], "CreateDatabaseDefaultPermissions": [], "CreateTableDefaultPermissions": []});
+    admin.ok("PutDataLakeSettings", json!({"DataLakeSettings": settings}));
+    admin.ok("CreateDatabase", json!({"DatabaseInput": {"Name": "new"}}));
+    admin.ok("CreateTable", json!({"DatabaseName": "new", "TableInput": {"Name": "t"}}));
+    assert!(ana.call("GetDatabase", json!({"Name": "new"})).unwrap_err().contains("AccessDenied"));
+
+    admin.ok(
+        "GrantPermissions",
+        with(select(json!({"Database": {"Name": "new"}})), json!({"Permissions": ["ALTER"]})),
+    );
+    ana.ok("UpdateDatabase", json!({"Name": "new", "DatabaseInput": {"Name": "new"}}));
+    let open = json!([{"Principal": {"DataLakePrincipalIdentifier": "IAM_ALLOWED_PRINCIPALS"}, "Permissions": ["ALL"]}]);
+    let opening =
+        json!({"Name": "new", "DatabaseInput": {"Name": "new", "CreateTableDefaultPermissions": open}});
+    assert!(ana.call("UpdateDatabase", opening.clone()).is_err());
+    let get = || ana.call("GetTable", json!({"DatabaseName": "new", "Name": "t"}));
+    assert!(get().is_err());
+    admin.ok("UpdateDatabase", opening);
+    assert!(get().is_ok());
+}
+
+#[test]
+fn statistics_need_the_right_to_select() {
+    let (admin, ana) = lake();
+    let statistics = json!({"ColumnName": "pay", "ColumnType": "int", "AnalyzedTime": 1, "StatisticsData": {"Type": "LONG", "LongColumnStatisticsData": {"NumberOfNulls": 0, "NumberOfDistinctValues": 1}}});
+    admin.ok(
+        "UpdateColumnStatisticsForTable",
+        with(named("TableName"), json!({"ColumnStatisticsList": [statistics]})),
+    );
+    let seen = || {
+        let answer =
+            ana.ok("GetColumnStatisticsForTable", with(named("TableName"), json!({"ColumnNames": ["pay"]})));
+        answer["ColumnStatisticsList"].as_array().unwrap().len()
+    };
+    admin.ok(
+        "GrantPermissions",
+        with(select(json!({"Table": named("Name")})), json!({"Permissions": ["DESCRIBE"]})),
+    );
+    assert_eq!(seen(), 0);
+    grant_filter(&admin, "some", &["pay"], "pay < 10");
+    assert_eq!(seen(), 0);
+    admin.ok("GrantPermissions", select(json!({"Table": named("Name")})));
+    assert_eq!(seen(), 1);
+}
+
+#[test]
+fn a_table_cannot_refer_to_a_schema_that_its_author_may_not_read() {
+    let no_schemas = |request: &AccessRequest<'_>| {
+        if request.action() == "glue:GetSchemaVersion" { Decision::Deny } else { Decision::Allow }
+    };
+    let api = Api(Api::on(empty().store()).0.authorizer(no_schemas), Caller::default().identity(USER));
+    api.ok("CreateDatabase", json!({"DatabaseInput": {"Name": "hr"}}));
+    let table =
+        json!({"Name": "t", "StorageDescriptor": {"SchemaReference": {"SchemaId": {"SchemaName": "s"}}}});
+    assert!(api.call("CreateTable", json!({"DatabaseName": "hr", "TableInput": table})).is_err());
+}

@@ -67,6 +67,14 @@ fn json_changes() -> Vec<Change> {
     let (int, both) =
         (|| one(json!({"type": "integer"})), || json!({"a": {"type": "integer"}, "b": {"type": "string"}}));
     let open = |properties: Value| json!({"type": "object", "properties": properties}).to_string();
+    let tagged = |tags: &[&str]| {
+        let choice =
+            |tag| json!({"type": "object", "required": ["tag"], "properties": {"tag": {"const": tag}}});
+        json!({"oneOf": Vec::from_iter(tags.iter().map(choice))}).to_string()
+    };
+    let negated = |of: &str| {
+        json!({"definitions": {"d": {"type": of}}, "not": {"$ref": "#/definitions/d"}}).to_string()
+    };
     let referred = |of: &str| {
         json!({"properties": {"a": {"$ref": "#/definitions/t"}}, "definitions": {"t": {"type": of}}})
             .to_string()
@@ -88,6 +96,15 @@ fn json_changes() -> Vec<Change> {
             true,
         ),
         ("make nullable", int(), one(json!({"oneOf": [{"type": "null"}, {"type": "integer"}]})), true, false),
+        (
+            "add an overlapping choice",
+            int(),
+            one(json!({"oneOf": [{"type": "number"}, {"type": "integer"}]})),
+            false,
+            false,
+        ),
+        ("add a tagged choice", tagged(&["a", "b"]), tagged(&["a", "b", "c"]), true, false),
+        ("change what a negation refers to", negated("integer"), negated("string"), false, false),
         ("widen behind a reference", referred("integer"), referred("number"), true, false),
     ]
 }

@@ -20,7 +20,10 @@ impl Served {
         command.args(["serve", "--listen", "127.0.0.1:0", "--store"]).arg(store).args(flags);
         let (mut child, mut line) = (command.stdout(Stdio::piped()).spawn().unwrap(), String::new());
         BufReader::new(child.stdout.take().unwrap()).read_line(&mut line).unwrap();
-        Self { child, address: line.trim().strip_prefix("listening on http://").unwrap().to_owned() }
+        Self {
+            child,
+            address: line.strip_prefix("listening on http://").unwrap().split(' ').next().unwrap().to_owned(),
+        }
     }
 
     pub fn connect(&self) -> Connection {

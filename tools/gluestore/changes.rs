@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, StdoutLock, Write};
 
 use gluestore::ObjectKind;
-use gluestore::history::{Aspect, Change, Detail, Edit};
+use gluestore::history::{Change, Detail, Edit};
 
 use crate::common::Outcome;
 use crate::common::text::{counted, printable};
@@ -43,17 +43,6 @@ fn shortened(value: &str) -> String {
 }
 
 fn detail_line(detail: &Detail) -> String {
-    let name = &detail.name;
-    let mut what = match detail.aspect {
-        Aspect::Column => format!("column {name}"),
-        Aspect::PartitionKey => format!("partition key {name}"),
-        Aspect::Location => "location".to_owned(),
-        Aspect::Format => format!("format {name}"),
-        Aspect::Parameter => format!("parameter {name}"),
-        Aspect::Tag => format!("tag {name}"),
-        _ => name.clone(),
-    };
-    what.extend(detail.member.iter().map(|member| format!(" ({member})")));
     let [from, to] =
         [&detail.from, &detail.to].map(|value| value.as_deref().map_or("none".to_owned(), shortened));
     let how = match detail.edit {
@@ -63,34 +52,12 @@ fn detail_line(detail: &Detail) -> String {
         Edit::Retyped => format!("retyped from {from} to {to}"),
         _ => format!("{from} -> {to}"),
     };
-    marked(format!("    {} {what}: {how}", sign(detail.edit)), detail.is_breaking)
+    marked(format!("    {} {}: {how}", sign(detail.edit), detail.subject()), detail.is_breaking)
 }
 
 fn heading(change: &Change) -> String {
-    let kind = match change.object {
-        ObjectKind::Database => "database",
-        ObjectKind::Table => "table",
-        ObjectKind::Partition => "partition",
-        ObjectKind::PartitionIndex => "partition index",
-        ObjectKind::Function => "function",
-        _ => "statistics",
-    };
-    let parts = [
-        Some(format!(
-            "{} {kind} {}",
-            sign(change.edit),
-            full_name(&change.database_name, change.table_name.as_ref())
-        )),
-        (!change.values.is_empty()).then(|| change.values.join("/")),
-        change.name.as_ref().map(ToString::to_string),
-        change.former_name.as_ref().map(|name| format!("(renamed from {name})")),
-        change
-            .partition_count
-            .filter(|count| *count > 0)
-            .map(|count| format!("({})", counted(count, "partition"))),
-    ];
     marked(
-        parts.into_iter().flatten().collect::<Vec<_>>().join(" "),
+        format!("{} {}", sign(change.edit), change.subject()),
         change.is_breaking && change.edit != Edit::Changed,
     )
 }

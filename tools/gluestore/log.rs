@@ -5,9 +5,9 @@ use std::time::Duration;
 use gluestore::model::{Text, Timestamp};
 use gluestore::{Action, Catalog, CommitInfo, Event, Revision, View};
 
-use crate::common::text::{counted, printable};
+use crate::common::text::printable;
 use crate::common::{self, Outcome};
-use crate::names::{Subject, find_subject, full_name, with_subject};
+use crate::names::{Subject, find_subject, with_subject};
 use crate::reading::Reading;
 use crate::{Target, output};
 
@@ -44,41 +44,9 @@ fn labelled(commit: CommitInfo, labels: &[(String, u64)]) -> Entry {
     Entry { labels: own.map(|(name, _)| name.clone()).collect(), commit }
 }
 
-fn describe(event: &Event) -> String {
-    let (count, version) =
-        (event.count, event.version_id.map(|id| format!(", at version {id}")).unwrap_or_default());
-    match event.action {
-        Action::Created => "created".to_owned(),
-        Action::Updated => format!("updated{version}"),
-        Action::Deleted => "deleted".to_owned(),
-        Action::Restored => format!("restored{version}"),
-        Action::Renamed => {
-            let database = event.former_database_name.as_deref().unwrap_or_default();
-            format!("renamed from {}", full_name(database, event.former_table_name.as_ref()))
-        }
-        Action::PartitionsAdded => format!("{} added", counted(count, "partition")),
-        Action::PartitionsUpdated => format!("{} updated", counted(count, "partition")),
-        Action::PartitionsDeleted => format!("{} deleted", counted(count, "partition")),
-        Action::VersionsAdded => format!("{} added", counted(count, "old version")),
-        Action::VersionsDeleted => format!("{} deleted", counted(count, "old version")),
-        Action::StatisticsChanged => "statistics changed".to_owned(),
-        Action::IndexesChanged => "partition indexes changed".to_owned(),
-        Action::FunctionsChanged => "functions changed".to_owned(),
-        Action::TagsChanged => "tags changed".to_owned(),
-        Action::ModelChanged | Action::StackChanged | Action::ResourceChanged => "changed".to_owned(),
-        other => format!("{other:?}"),
-    }
-}
-
 pub fn print_events(events: &[Event]) -> Outcome {
     for event in events.iter().take(EVENTS_SHOWN) {
-        let name = full_name(&event.database_name, event.table_name.as_ref());
-        let name = match event.action {
-            Action::ModelChanged => "the model",
-            Action::StackChanged => "a stack",
-            _ => event.resource.as_deref().unwrap_or(&name),
-        };
-        output::line(&printable(&format!("  {name}: {}", describe(event))))?;
+        output::line(&printable(&format!("  {event}")))?;
     }
     match events.len().saturating_sub(EVENTS_SHOWN) {
         0 => Ok(()),

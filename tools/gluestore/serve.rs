@@ -177,7 +177,10 @@ impl Serve {
             })?;
             let (server, stop) = (self.server(target)?, stop_requested()?);
             // Whoever started the server may not be listening, which is no reason to stop.
-            let _ = output::line(&format!("listening on http://{}", listener.local_addr()?));
+            let _ = output::line(&format!(
+                "listening on http://{0} with pages at http://{0}/ui/",
+                listener.local_addr()?
+            ));
             server.serve(listener, stop).await;
             Ok(())
         })

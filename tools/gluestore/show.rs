@@ -70,7 +70,8 @@ impl Show {
             ),
             ("fingerprint", or_blank(is_current.then_some(fingerprint))),
         ])?;
-        section(&["COLUMN", "TYPE", "COMMENT"], table.columns().iter().map(column_row))?;
+        let columns = Vec::from_iter(table.columns().iter().filter(|column| column.is_current()));
+        section(&["COLUMN", "TYPE", "COMMENT"], columns.into_iter().map(column_row))?;
         section(&["PARTITION KEY", "TYPE", "COMMENT"], table.keys().iter().map(column_row))?;
         let parameters = table.parameters.unwrap_or_default();
         section(

@@ -7,7 +7,7 @@ use crate::access::grants::{Part, RECORDS};
 use crate::access::table_access::{Records, allows, closes_its_tables, role_of};
 use crate::access::{Grant, LakeResource, Permission, TableAccess, account_of};
 use crate::error::{Error, ErrorKind, IfPresent, Result};
-use crate::model::Table;
+use crate::model::{Database, Table};
 
 pub(crate) fn insufficient(permission: Permission, name: &str) -> Error {
     Error::new(
@@ -155,6 +155,18 @@ impl Guard {
         let has_admins =
             self.rules.settings.data_lake_admins.as_ref().is_some_and(|admins| !admins.is_empty());
         self.is_admin() || (!has_admins && account_of(&self.principal) == self.now.catalog().account())
+    }
+
+    /// To open a database's tables is to grant them to everyone.
+    pub(crate) fn permit_defaults(&self, old: &Database, new: &Database) -> Result<()> {
+        let opens = closes_its_tables(old)
+            && new.create_table_default_permissions.is_some()
+            && !closes_its_tables(new);
+        if opens && !self.manages_lake() {
+            Err(insufficient(Permission::All, "the tables, with the grant option"))
+        } else {
+            Ok(())
+        }
     }
 
     /// Others may grant or revoke what they have the grant option for, and anything on a table that they created.

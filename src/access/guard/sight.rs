@@ -56,7 +56,15 @@ impl Sight {
         }
     }
 
+    fn hide_skew(&self, descriptor: &mut StorageDescriptor) {
+        descriptor
+            .format
+            .skewed_info
+            .take_if(|skew| !skew.skewed_column_names.iter().flatten().all(|name| self.has_whole(name)));
+    }
+
     fn hide_in(&self, descriptor: &mut StorageDescriptor) {
+        self.hide_skew(descriptor);
         descriptor.columns.iter_mut().for_each(|columns| {
             columns.retain_mut(|column| {
                 self.has_whole(&column.name)
@@ -72,9 +80,7 @@ impl Sight {
             .sort_columns
             .iter_mut()
             .for_each(|sorted| sorted.retain(|sorted| self.has_whole(&sorted.column)));
-        format
-            .skewed_info
-            .take_if(|skew| !skew.skewed_column_names.iter().flatten().all(|name| self.has_whole(name)));
+
         format.schema_reference = None;
         format.serde_info.iter_mut().for_each(|serde| Self::hide_parameters(&mut serde.parameters));
         Self::hide_parameters(&mut descriptor.parameters);
@@ -107,11 +113,35 @@ impl Guard {
         }
     }
 
+    /// The columns of which the caller may read every value, unless those are all. Statistics and skew show values.
+    pub(crate) fn sight_of_values(
+        &self,
+        database: &str,
+        name: &str,
+        read: Option<&Table>,
+    ) -> Result<Option<Sight>> {
+        let access = self.access(database, name, read)?.filter(|access| !access.allows(Permission::Alter));
+        Ok(access.filter(|access| access.is_limited || !access.allows(Permission::Select)).map(
+            |mut access| {
+                access.columns.retain(|path| {
+                    !access.cell_filters.iter().any(|(own, rows)| own == path && rows != "TRUE")
+                });
+                Sight(access.columns)
+            },
+        ))
+    }
+
     /// A table as the caller may see it.
-    pub(crate) fn shown(&self, table: Table) -> Result<Table> {
-        let sight =
-            self.sight(table.database_name.as_deref().unwrap_or_default(), &table.name, Some(&table))?;
-        Ok(match sight {
+    pub(crate) fn shown(&self, mut table: Table) -> Result<Table> {
+        let (database, name) = (table.database_name.clone().unwrap_or_default(), table.name.clone());
+        let is_skewed = table
+            .storage_descriptor
+            .as_ref()
+            .is_some_and(|descriptor| descriptor.format.skewed_info.is_some());
+        if is_skewed && let Some(values) = self.sight_of_values(&database, &name, Some(&table))? {
+            table.storage_descriptor.iter_mut().for_each(|descriptor| values.hide_skew(descriptor));
+        }
+        Ok(match self.sight(&database, &name, Some(&table))? {
             Some(sight) => sight.hide(table),
             None => table,
         })

@@ -131,8 +131,40 @@ impl<'v> Partitions<'v> {
 
     /// Runs the query, and says how it was answered.
     pub fn explain(self) -> Result<Explanation> {
+        self.explain_with(|_| ())
+    }
+
+    /// [`Partitions::explain`], and how many partitions have each of the first `most` values of the first key.
+    #[cfg(feature = "ui")]
+    pub(crate) fn count_by_first_value(
+        self,
+        most: usize,
+    ) -> Result<(Explanation, Vec<(crate::model::Text, u64)>)> {
+        use crate::model::value::components;
+
+        let set = self.set.clone()?;
+        let (mut runs, mut first) = (Vec::<(Vec<u8>, u64)>::new(), Vec::new());
+        let explanation = self.explain_with(|key| match (&key[set.prefix.len()..], runs.len()) {
+            (values, 1..) if values.starts_with(&first) => {
+                runs.iter_mut().rev().take(1).for_each(|run| run.1 += 1)
+            }
+            (values, len) if len < most => {
+                components(values).next().unwrap_or(values).clone_into(&mut first);
+                runs.push((key.to_vec(), 1));
+            }
+            _ => {}
+        })?;
+        let named = runs
+            .into_iter()
+            .map(|(key, count)| Ok((set.values_in(&key)?.into_iter().next().unwrap_or_default(), count)));
+        Ok((explanation, named.collect::<Result<_>>()?))
+    }
+
+    /// `visit` sees the key of each match.
+    fn explain_with(self, mut visit: impl FnMut(&[u8])) -> Result<Explanation> {
         let (set, mut walk, mut matched) = (self.set?, self.walk, 0);
-        let mut count = |_: &[u8], _: &[u8]| {
+        let mut count = |key: &[u8], _: &[u8]| {
+            visit(key);
             matched += 1;
             true
         };

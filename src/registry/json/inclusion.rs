@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use regex::Regex;
 use serde_json::Value;
 
+use super::exclusion::{excludes, is_same};
 use super::target;
 use crate::error::Quoted;
 use crate::registry::shape::{Budget, TOO_LARGE, Verdict, address, fails};
@@ -33,11 +34,11 @@ const OPAQUE: [(&str, &str); 17] = [
     ("unevaluatedProperties", "object"),
 ];
 
-fn list(value: &Value) -> &[Value] {
+pub(super) fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-fn members(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+pub(super) fn members(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
     value.as_object().into_iter().flatten()
 }
 
@@ -53,11 +54,11 @@ fn type_of(value: &Value) -> &'static str {
     }
 }
 
-fn choices(schema: &Value) -> Option<&[Value]> {
+pub(super) fn choices(schema: &Value) -> Option<&[Value]> {
     schema.get("const").map(std::slice::from_ref).or(schema["enum"].as_array().map(Vec::as_slice))
 }
 
-fn admits(schema: &Value, of: &str) -> bool {
+pub(super) fn admits(schema: &Value, of: &str) -> bool {
     let is_it = |name: &Value| name == of || (name == "number" && of == "integer");
     *schema != false
         && schema.get("type").is_none_or(|names| is_it(names) || list(names).iter().any(is_it))
@@ -104,8 +105,8 @@ fn item(schema: &Value, at: Option<usize>) -> &Value {
 
 /// Schemas that all hold of the writer's value.
 #[derive(Clone, Default)]
-struct Written<'s> {
-    parts: Vec<&'s Value>,
+pub(super) struct Written<'s> {
+    pub(super) parts: Vec<&'s Value>,
     /// The `anyOf`s and `oneOf`s of which a branch is among the parts.
     chosen: Vec<usize>,
 }
@@ -135,7 +136,7 @@ struct Inclusion<'s> {
 }
 
 /// Adds a schema, with all that its `$ref` and `allOf` bring in.
-fn flatten<'s>(root: &'s Value, schema: &'s Value, parts: &mut Vec<&'s Value>) {
+pub(super) fn flatten<'s>(root: &'s Value, schema: &'s Value, parts: &mut Vec<&'s Value>) {
     let mut waiting = vec![schema];
     while let Some(next) = waiting.pop() {
         if *next != true && !parts.iter().any(|part| std::ptr::eq(*part, next)) {
@@ -212,12 +213,21 @@ impl<'s> Inclusion<'s> {
                 },
             );
         }
-        // A `oneOf` counts as an `anyOf`, as in other registries.
-        for branches in ["anyOf", "oneOf"].into_iter().filter_map(|word| reader.get(word)) {
-            if !list(branches).iter().any(|branch| self.includes_type(branch, written, of, path).is_ok()) {
+        for word in ["anyOf", "oneOf"].into_iter().filter(|word| reader.get(word).is_some()) {
+            let branches = list(&reader[word]);
+            let Some(taker) =
+                branches.iter().position(|branch| self.includes_type(branch, written, of, path).is_ok())
+            else {
                 return fails(
                     path,
                     format_args!("no choice of the reader's takes every {of} of the writer's"),
+                );
+            };
+            let mut others = branches.iter().enumerate().filter(|(at, _)| *at != taker && word == "oneOf");
+            if !others.all(|(_, other)| excludes([self.reader_root, self.writer_root], other, written, of)) {
+                return fails(
+                    path,
+                    format_args!("the writer's {of} may fit two choices of the reader's oneOf"),
                 );
             }
         }
@@ -225,9 +235,13 @@ impl<'s> Inclusion<'s> {
             .then_some(("$ref", ""));
         let is_unmatched = |(word, only): &(&str, &str)| {
             (only.is_empty() || *only == of)
-                && reader
-                    .get(word)
-                    .is_some_and(|own| !written.parts.iter().any(|part| part.get(word) == Some(own)))
+                && reader.get(word).is_some_and(|own| {
+                    !written
+                        .parts
+                        .iter()
+                        .filter_map(|part| part.get(word))
+                        .any(|other| is_same([self.reader_root, self.writer_root], own, other))
+                })
         };
         if let Some((word, _)) = OPAQUE.into_iter().chain(unfollowed).find(is_unmatched) {
             return fails(path, format_args!("the reader's {word} is not the writer's"));

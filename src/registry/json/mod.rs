@@ -1,5 +1,6 @@
 //! JSON Schema.
 
+mod exclusion;
 mod inclusion;
 
 use serde_json::Value;

@@ -57,7 +57,7 @@ pub(super) fn create(call: &Call<'_>) -> Answer {
         (one_level(&call.body["namespace"])?, from_json::<Request>("the request", &call.body)?);
     call.permit_database(name)?;
     let database = with_properties(Database::new(name), request.properties.unwrap_or_default());
-    described(&call.write(|tx| tx.create_database(database).and_then(|()| tx.database(name)))?)
+    described(&call.write(|tx| tx.create_lake_database(database).and_then(|()| tx.database(name)))?)
 }
 
 pub(super) fn load(call: &Call<'_>) -> Answer {

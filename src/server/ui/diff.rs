@@ -1,0 +1,174 @@
+//! Two versions of a table, or two commits, side by side.
+
+use maud::{Markup, html};
+
+use super::page::{Content, Page, is_allowed};
+use super::parts::{PAGE_ROWS, counted, grid, heading, one_page, pager};
+use crate::access::guard::Target;
+use crate::catalog::Revision;
+use crate::error::{Error, ObjectKind, Result};
+use crate::history::{Aspect, Change, Detail, Diff, Edit};
+use crate::model::{Column, Table, VersionId};
+
+fn form(page: &Page<'_>, action: &str, label: &str, sides: [&str; 2], hints: [&str; 2]) -> Markup {
+    let (database, table) = page.names();
+    let address = page.address.to_table(action, database, table);
+    html! { form .bar action=(address.path()) {
+        (address.hidden_fields(&[]))
+        label { (label) " " input .short name="from" value=(sides[0]) placeholder=(hints[0]) required; }
+        label { "with " input .short name="to" value=(sides[1]) placeholder=(hints[1]); }
+        button { "Compare" }
+    } }
+}
+
+pub(super) fn versions_form(page: &Page<'_>, from: &str, to: &str) -> Markup {
+    form(page, "compare", "Compare version", [from, to], ["", "current"])
+}
+
+pub(super) fn commits_form(page: &Page<'_>, from: &str, to: &str) -> Markup {
+    form(page, "changes", "Compare commit", [from, to], ["or label", "latest"])
+}
+
+fn breaking(is_breaking: bool) -> Markup {
+    html! { @if is_breaking { " " span .badge.bad { "breaking" } } }
+}
+
+fn details(all: &[Detail], sides: [&str; 2]) -> Markup {
+    grid(
+        &["What", sides[0], sides[1]],
+        html! { @for detail in all { tr {
+            @let unit = if detail.edit == Edit::Moved { "position " } else { "" };
+            td { (detail.subject()) (breaking(detail.is_breaking)) }
+            td .removed[detail.from.is_some()] { @if let Some(from) = &detail.from { del { (unit) (from) } } }
+            td .added[detail.to.is_some()] { @if let Some(to) = &detail.to { ins { (unit) (to) } } }
+        } } },
+    )
+}
+
+/// Pairs columns by name, in the newer order. One that is gone stays below its old neighbour.
+fn paired(tables: [&Table; 2]) -> Vec<[Option<&Column>; 2]> {
+    let [old, new] = tables.map(|table| {
+        Vec::from_iter(table.columns().iter().chain(table.keys()).filter(|column| column.is_current()))
+    });
+    let places: std::collections::HashMap<_, _> =
+        new.iter().enumerate().map(|(at, column)| (column.name.to_lowercase(), at)).collect();
+    let mut rows =
+        Vec::from_iter(new.iter().enumerate().map(|(at, column)| (2 * at + 1, [None, Some(*column)])));
+    let mut below = 0;
+    for column in old {
+        match places.get(&column.name.to_lowercase()) {
+            Some(at) => (rows[*at].1[0], below) = (Some(column), 2 * at + 2),
+            None => rows.push((below, [Some(column), None])),
+        }
+    }
+    rows.sort_by_key(|(order, _)| *order);
+    rows.into_iter().map(|(_, pair)| pair).collect()
+}
+
+pub(super) fn of_versions(page: &Page<'_>) -> Result<Content> {
+    let ((database, name), view) = (page.names(), &page.view);
+    page.require_table("glue:GetTableVersion", database, name)?;
+    let read = |side| match page.address.number::<VersionId>(side)? {
+        Some(version) => view.table_version(database, name, version),
+        None => view.table(database, name),
+    };
+    // A diff hides secrets itself, and can then still say that one changed.
+    let (from, to) = (page.visit.shown(view, read("from")?)?, page.visit.shown(view, read("to")?)?);
+    let ids = [&from, &to].map(|table| table.version_id.unwrap_or_default().to_string());
+    let sides = [&*format!("Version {}", ids[0]), &*format!("Version {}", ids[1])];
+    let all = Diff::of_tables(&from, &to, true).map(|change| change.details).unwrap_or_default();
+    let (noise, changes): (Vec<_>, Vec<_>) = all.into_iter().partition(|detail| detail.is_noise);
+    let cell = |column: Option<&Column>| {
+        html! { @if let Some(column) = column {
+            (column.name.as_str()) " " code { (column.data_type.as_deref().unwrap_or_default()) }
+            @if let Some(comment) = &column.comment { " " span .quiet { (comment.as_str()) } }
+        } }
+    };
+    let body = html! {
+        (heading(page, "versions"))
+        (versions_form(page, &ids[0], &ids[1]))
+        h2 { (counted(changes.len() as u64, "difference")) ", " (changes.iter().filter(|detail| detail.is_breaking).count()) " breaking" }
+        @if !changes.is_empty() { (details(&changes, sides)) }
+        @if !noise.is_empty() { details { summary { "Times, counts and other noise" } (details(&noise, sides)) } }
+        h2 { "Columns and keys" }
+        .halves { (grid(&sides, html! { @for [old, new] in paired([&from, &to]) { tr {
+            td .removed[old != new && old.is_some()] { (cell(old)) }
+            td .added[old != new && new.is_some()] { (cell(new)) }
+        } } })) }
+    };
+    Ok(Content { title: format!("{database}.{name}: {} and {}", ids[0], ids[1]), body })
+}
+
+/// As much of a change as the visitor could learn by reading both sides.
+fn visible(page: &Page<'_>, mut change: Change) -> Result<Option<Change>> {
+    if page.visit.guard.is_none() {
+        return Ok(Some(change));
+    }
+    let (database, table) = (&change.database_name, change.table_name.as_deref().unwrap_or_default());
+    let is_seen = match change.object {
+        ObjectKind::Database => is_allowed(page.require_database("glue:GetDatabase", database))?,
+        ObjectKind::Function => {
+            let function = Target::Function(database, change.name.as_deref().unwrap_or_default());
+            is_allowed(page.require("glue:GetUserDefinedFunction", function))?
+                && is_allowed(page.require_database("glue:GetDatabase", database))?
+        }
+        ObjectKind::Partition => {
+            is_allowed(page.require_table("glue:GetPartitions", database, table))?
+                && page.sees_whole(database, table)?
+        }
+        _ => page.sees_whole(database, table)?,
+    };
+    let sees_tags = is_allowed(page.require_database("glue:GetTags", database))?;
+    change.details.retain(|detail| {
+        (sees_tags || detail.aspect != Aspect::Tag) && !detail.name.starts_with("SkewedInfo")
+    });
+    Ok(is_seen.then_some(Change { former_name: None, partition_count: None, ..change }))
+}
+
+pub(super) fn of_commits(page: &Page<'_>) -> Result<Content> {
+    let ((database, table), address) = (page.names(), page.address);
+    let open = |side| match address.text(side).trim() {
+        "" => page.visit.catalog.view_at(page.view.commit()),
+        revision => page.visit.catalog.view_at(revision.parse::<Revision>()?),
+    };
+    let (from, to) = (open("from")?, open("to")?);
+    let diff = Diff::new(&from, &to);
+    let diff = match (database, table) {
+        ("", _) => page.require("glue:GetDatabases", Target::Catalog).map(|()| diff)?,
+        (_, "") => page.require_database("glue:GetDatabase", database).map(|()| diff.database(database))?,
+        _ => page.require_table("glue:GetTable", database, table).map(|()| diff.table(database, table))?,
+    };
+    let (skipped, mut seen, mut found) = (address.number::<usize>("after")?.unwrap_or(0), 0, Vec::new());
+    // An error stops the walk, and `None` says that the page is full.
+    let walked = diff.for_each(|change| {
+        let Some(change) = visible(page, change)? else { return Ok(()) };
+        seen += 1;
+        found.extend((seen > skipped).then_some(change));
+        if found.len() > PAGE_ROWS { Err(None::<Error>) } else { Ok(()) }
+    });
+    let hidden = walked.map(|summary| summary.hidden).or_else(|error| error.map_or(Ok(0), Err))?;
+    let (changes, beyond) = one_page(found.into_iter().map(Ok))?;
+    let sides = [&*format!("Commit {}", from.commit()), &*format!("Commit {}", to.commit())];
+    let body = html! {
+        @if database.is_empty() { h1 { "Changes" } } @else { (heading(page, "history")) }
+        (commits_form(page, &from.commit().to_string(), &to.commit().to_string()))
+        @if changes.is_empty() { p .quiet { "No database, table or partition differs." } }
+        @for change in &changes { section .change {
+            @let (class, word) = match change.edit {
+                Edit::Added => ("good", "added"),
+                Edit::Removed => ("bad", "removed"),
+                Edit::Renamed => ("", "renamed"),
+                _ => ("", "changed"),
+            };
+            @let place = match &change.table_name {
+                Some(table) => address.to_table("table", &change.database_name, table),
+                None => address.to("tables").with("db", &change.database_name),
+            };
+            h2 { span .badge.(class) { (word) } " " a href=(place) { (change.subject()) } (breaking(change.is_breaking)) }
+            @if !change.details.is_empty() { (details(&change.details, sides)) }
+        } }
+        @if hidden > 0 && page.visit.guard.is_none() { p .quiet { "Only times, counts or statistics differ in " (counted(hidden, "other object")) "." } }
+        (pager(address, beyond.map(|_| address.with("after", skipped + PAGE_ROWS))))
+    };
+    Ok(Content { title: format!("Commits {} and {}", from.commit(), to.commit()), body })
+}

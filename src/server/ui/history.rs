@@ -1,0 +1,123 @@
+//! The timeline of commits, and a table's versions.
+
+use maud::{Markup, html};
+
+use super::page::{Content, Page};
+use super::parts::{counted, grid, heading, one_page, pager, time};
+use super::table::gone;
+use crate::access::guard::Target;
+use crate::catalog::{CommitInfo, Event};
+use crate::error::{ErrorKind, Result};
+use crate::model::VersionId;
+use crate::model::secret::hidden_if_secret;
+
+const EVENTS_SHOWN: usize = 6;
+const LABELS_SHOWN: usize = 30;
+
+/// A commit with the events that the visitor may see, if there are any.
+fn visible(page: &Page<'_>, mut commit: CommitInfo) -> Result<Option<CommitInfo>> {
+    let catalog = &page.visit.catalog;
+    if commit.account != catalog.account() || commit.region != catalog.region() {
+        return Ok(None);
+    }
+    if page.visit.guard.is_some() {
+        let sees = |event: Event| Ok(page.sees_event(&event)?.then_some(event));
+        commit.events =
+            commit.events.into_iter().map(sees).filter_map(Result::transpose).collect::<Result<_>>()?;
+        // A message is free text, and may name anything.
+        commit.message.take_if(|_| page.require_own("gluestore:ReadAudit").is_err());
+    }
+    Ok((!commit.events.is_empty()).then_some(commit))
+}
+
+fn event(page: &Page<'_>, event: &Event) -> Markup {
+    let place = match &event.table_name {
+        Some(table) => page.address.to_table("table", &event.database_name, table),
+        None => page.address.to("tables").with("db", &event.database_name),
+    };
+    html! { li {
+        @if event.database_name.is_empty() { (event.subject()) } @else { a href=(place) { (event.subject()) } }
+        " " (event.deed())
+    } }
+}
+
+fn entry(page: &Page<'_>, commit: &CommitInfo, labels: &[(String, u64)]) -> Markup {
+    let ((database, table), address) = (page.names(), page.address);
+    html! { li {
+        p {
+            strong { "Commit " (commit.number) } " "
+            @for (label, _) in labels.iter().filter(|(_, number)| *number == commit.number) { span .badge.label { (label) } " " }
+            @if let Some(message) = &commit.message { (hidden_if_secret("", message)) }
+        }
+        p .quiet {
+            (time(commit.time)) @if let Some(author) = &commit.author { " · " (author) }
+            " · " a href=(address.to_table("changes", database, table).with("from", commit.number - 1).with("to", commit.number)) { "Changes" }
+            " · " a href=(address.to_table(match (database, table) { ("", _) => "", (_, "") => "tables", _ => "table" }, database, table).with("at", commit.number)) { "Browse" }
+        }
+        ul {
+            @for own in commit.events.iter().take(EVENTS_SHOWN) { (event(page, own)) }
+            @if commit.events.len() > EVENTS_SHOWN { li .quiet { "and " (counted((commit.events.len() - EVENTS_SHOWN) as u64, "more event")) } }
+        }
+    } }
+}
+
+pub(super) fn timeline(page: &Page<'_>) -> Result<Content> {
+    let ((database, table), address, store) = (page.names(), page.address, page.visit.catalog.store());
+    let start = page.visit.catalog.view_at(address.number("after")?.unwrap_or(page.view.commit()))?;
+    let log = match (database, table) {
+        ("", _) => page.require("glue:GetDatabases", Target::Catalog).and_then(|()| start.log())?,
+        (_, "") => {
+            page.require_database("glue:GetDatabase", database).and_then(|()| start.database_log(database))?
+        }
+        _ => page
+            .require_table("glue:GetTable", database, table)
+            .and_then(|()| start.table_log(database, table))?,
+    };
+    let (commits, beyond) = one_page(log.map(|commit| visible(page, commit?)).filter_map(Result::transpose))?;
+    let mut labels =
+        if page.require_own("gluestore:ReadAudit").is_ok() { store.labels()? } else { Vec::new() };
+    labels.sort_by_key(|(_, commit)| std::cmp::Reverse(*commit));
+    let oldest = *store.history()?.start();
+    let body = html! {
+        @if database.is_empty() { h1 { "History" } } @else { (heading(page, "history")) }
+        @if !commits.is_empty() { (super::diff::commits_form(page, "", "")) }
+        @if database.is_empty() && !labels.is_empty() {
+            ul .chips aria-label="Labels" { @for (label, commit) in labels.iter().take(LABELS_SHOWN) {
+                li { a href=(address.to("").with("at", label)) { (label) " · " (commit) } }
+            } }
+        }
+        @if commits.is_empty() { p .quiet { "There is no commit to show." } }
+        ol .timeline { @for commit in &commits { (entry(page, commit, &labels)) } }
+        @if oldest > 1 && beyond.is_none() { p .quiet { "The commits before " (oldest) " have been pruned, labels aside." } }
+        (pager(address, beyond.map(|next| address.with("after", next.number))))
+    };
+    Ok(Content { title: "History".to_owned(), body })
+}
+
+pub(super) fn versions(page: &Page<'_>) -> Result<Content> {
+    let ((database, name), address) = (page.names(), page.address);
+    page.require_table("glue:GetTableVersions", database, name)?;
+    let before = address.number("after")?.unwrap_or(VersionId(u64::MAX));
+    let (versions, beyond) = match page.view.table_versions_before(database, name, before) {
+        Err(missing) if missing.kind() == ErrorKind::NotFound => return gone(page, missing),
+        all => one_page(all?.map(|version| page.shown(version?)))?,
+    };
+    let ids = Vec::from_iter(
+        versions.iter().chain(&beyond).map(|version| version.version_id.unwrap_or_default().to_string()),
+    );
+    let rows = html! { @for (at, version) in versions.iter().enumerate() { tr {
+        td { a href=(address.to_table("table", database, name).with("version", &ids[at])) { "Version " (ids[at]) } }
+        td { @if let Some(updated) = version.update_time { (time(updated)) } }
+        td .number { (version.columns().iter().filter(|column| column.is_current()).count()) }
+        td { @if let Some(older) = ids.get(at + 1) {
+            a href=(address.to_table("compare", database, name).with("from", older).with("to", &ids[at])) { "Compare with " (older) }
+        } }
+    } } };
+    let body = html! {
+        (heading(page, "versions"))
+        @if let [newest, older, ..] = &ids[..] { (super::diff::versions_form(page, older, newest)) }
+        (grid(&["Version", "Updated", "#Columns", "Changes"], rows))
+        (pager(address, beyond.and(ids.get(versions.len().wrapping_sub(1))).map(|last| address.with("after", last))))
+    };
+    Ok(Content { title: format!("Versions of {database}.{name}"), body })
+}

@@ -1,0 +1,135 @@
+//! Read-only pages under `/ui`. They have no script, and their templates escape whatever they are given.
+
+mod address;
+mod audit;
+mod browse;
+mod chart;
+mod diff;
+mod history;
+mod layout;
+mod page;
+mod partitions;
+mod parts;
+#[cfg(feature = "registry")]
+mod schemas;
+mod session;
+mod storage;
+mod table;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::{HeaderValue, header};
+use axum::response::Redirect;
+use axum::routing::{get, post};
+use maud::Markup;
+
+use self::address::Address;
+use self::page::{Content, Page};
+use super::{Service, to_http, with_source};
+use crate::error::{Error, ErrorKind, Result};
+use crate::glue::{Caller, Response};
+
+const POLICY: &str = "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+
+/// What the pages remember between requests.
+#[derive(Default)]
+pub(super) struct Memory {
+    sessions: session::Sessions,
+    surveys: partitions::Surveys,
+}
+
+/// Links are relative, so the router may be mounted anywhere.
+pub(super) fn routes() -> Router<Arc<Service>> {
+    let file = |kind: &'static str, text: &'static str| {
+        get(async move || ([(header::CONTENT_TYPE, kind), (header::CACHE_CONTROL, "max-age=600")], text))
+    };
+    Router::new()
+        .route("/ui", get(async || Redirect::to("ui/")))
+        .route("/ui/", get(show))
+        .route("/ui/{page}", get(show))
+        .route("/ui/style.css", file("text/css; charset=utf-8", include_str!("style.css")))
+        .route("/ui/icon.svg", file("image/svg+xml", include_str!("icon.svg")))
+        .route("/ui/sign-in", post(session::sign_in).get(async || Redirect::to("./")))
+        .route("/ui/sign-out", post(session::sign_out))
+}
+
+fn html(status: u16, document: Markup) -> Response {
+    Response {
+        status,
+        content_type: "text/html; charset=utf-8",
+        error_code: None,
+        body: document.into_string().into_bytes(),
+    }
+}
+
+fn sealed(answer: Response) -> axum::response::Response {
+    let mut response = to_http(answer);
+    for (name, value) in [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::REFERRER_POLICY, "same-origin"),
+        (header::CACHE_CONTROL, "no-store"),
+    ] {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}
+
+fn content(page: &Page<'_>) -> Result<Content> {
+    match page.address.page.as_str() {
+        "" => browse::front(page),
+        "tables" => browse::tables(page),
+        "table" => table::definition(page),
+        "partitions" => partitions::list(page),
+        "versions" => history::versions(page),
+        "history" => history::timeline(page),
+        "compare" => diff::of_versions(page),
+        "changes" => diff::of_commits(page),
+        "audit" => audit::latest(page),
+        #[cfg(feature = "registry")]
+        "schemas" => schemas::list(page),
+        #[cfg(feature = "registry")]
+        "schema" => schemas::one(page),
+        "storage" => storage::sizes(page),
+        _ => Err(Error::new(ErrorKind::NotFound, "there is no such page")),
+    }
+}
+
+fn render(service: &Service, caller: Option<Caller>, address: &Address) -> Response {
+    let user = caller.as_ref().map(Caller::arn);
+    let failed = |page: Option<&Page<'_>>, error: Error| {
+        let (status, content) = layout::failure(address, &error);
+        html(status, layout::document(address, page, user.as_deref(), content))
+    };
+    match Page::open(service, caller, address) {
+        Err(error) => failed(None, error),
+        Ok(page) => match content(&page) {
+            Ok(content) => html(200, layout::document(address, Some(&page), user.as_deref(), content)),
+            Err(error) => failed(Some(&page), error),
+        },
+    }
+}
+
+async fn show(State(service): State<Arc<Service>>, request: Request) -> axum::response::Response {
+    let (began, (parts, body)) = (Instant::now(), request.into_parts());
+    let answer = async {
+        service.refuse_web_page(&parts)?;
+        let admitted = service.admission.admit(body, service.server.request_timeout).await?;
+        let address = Address::of(&parts.uri);
+        let caller = match &service.server.principals {
+            None => None,
+            Some(_) => {
+                let caller = service.pages.sessions.caller(&parts, &service.server.caller.region);
+                Some(with_source(caller.ok_or_else(|| session::form(&address.to_string(), None))?, &parts))
+            }
+        };
+        let own = Arc::clone(&service);
+        Ok(service.on_own_thread(move || (render(&own, caller, &address), admitted).0).await)
+    };
+    let answer = answer.await.unwrap_or_else(|refusal| refusal);
+    service.metrics.record("page", &answer, began.elapsed());
+    sealed(answer)
+}
