@@ -111,9 +111,9 @@ fn diffs(data: &Data) {
 fn race_reads(what: &str, data: &Data, (tables, days): (usize, usize), view: impl Fn(usize) -> View) {
     let mut random = fastrand::Rng::with_seed(1);
     let names: Vec<_> = (0..10_000).map(|_| table_name(random.usize(..tables))).collect();
-    let values: Vec<_> = (0..10_000).map(|_| Data::values(random.usize(..days * PER_DAY))).collect();
+    let values: Vec<_> = (0..10_000).map(|_| data.values(random.usize(..days * PER_DAY))).collect();
     let filters: Vec<_> = (0..50).map(|_| format!("dt = '{}'", day(random.usize(..days)))).collect();
-    assert_eq!(view(0).partition(DATABASE, EVENTS, &Data::values(7)).unwrap(), data.partition(7));
+    assert_eq!(view(0).partition(DATABASE, EVENTS, &data.values(7)).unwrap(), data.partition(7));
 
     let times = race(names.len(), |side, nth| {
         assert_eq!(view(side).table(DATABASE, &names[nth]).unwrap().name, names[nth])

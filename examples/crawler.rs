@@ -19,7 +19,7 @@ fn crawl(work: &Work) -> Result<(), Box<dyn Error>> {
         );
     }
     // Those that exist are passed over, so a crawl that is handed over twice does no harm.
-    work.catalog().write(|tx| tx.batch_create_partitions("lake", "events", partitions))?;
+    work.catalog().write(|tx| tx.batch_add_partitions("lake", "events", partitions))?;
     Ok(())
 }
 

@@ -87,6 +87,15 @@ pub enum ObjectKind {
 }
 
 /// A failure: a [kind](Error::kind) for programs and a message for people.
+///
+/// ```
+/// use gluestore::{ErrorKind, ObjectKind};
+///
+/// let view = gluestore::Store::in_memory()?.catalog().view()?;
+/// let error = view.table("lake", "events").unwrap_err();
+/// assert_eq!((error.kind(), error.object()), (ErrorKind::NotFound, Some(ObjectKind::Database)));
+/// # Ok::<(), gluestore::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Error(Box<Details>);
 

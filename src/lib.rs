@@ -20,6 +20,29 @@
 //! assert!(catalog.view_at(commit.number() - 1)?.table("lake", "events").is_err());
 //! # Ok::<(), gluestore::Error>(())
 //! ```
+//!
+//! Glue's objects are in [`model`]. Each other module is one capability.
+//!
+//! # Features
+//!
+//! The default features build the programs. With `default-features = false` the crate is a small
+//! synchronous library, and these add to it:
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `import` | `interchange::Import`, which reads exports and DDL |
+//! | `glue` | `glue::Glue`: the JSON 1.1 protocol as a synchronous function |
+//! | `aws-sdk` | `glue`, and `Glue::sdk_http_client` for the AWS Rust SDK |
+//! | `server` | `glue`, and `server::Server`: an axum router |
+//! | `ui` | `server`, with its pages at `/ui` |
+//! | `runs` | `glue`, with jobs, crawlers and workflows |
+//! | `iceberg` | Iceberg metadata and, with `server`, its REST catalog |
+//! | `registry` | The Schema Registry |
+//! | `key-file` | `KeyFile`, for connection passwords |
+//! | `cloudformation` | `import`, and `cloudformation::Deployment` |
+//! | `s3` (default) | Backups and warehouses in S3 |
+//! | `sync` (default) | `import`, and `sync::Remote`: a live Glue catalog |
+//! | `cli` (default) | All but `aws-sdk`, `s3` and `sync`, and the three programs |
 
 #![warn(missing_docs, clippy::unwrap_used, clippy::expect_used, clippy::print_stdout, clippy::print_stderr)]
 #![cfg_attr(test, allow(clippy::unwrap_used, clippy::print_stdout))]

@@ -16,6 +16,20 @@ use crate::options::OpenOptions;
 /// One file, or its like in memory, holding a [`Catalog`] for each account and region.
 ///
 /// Clones share the open file. It is closed when the last clone, catalog and view is dropped.
+///
+/// ```
+/// use gluestore::Store;
+/// use gluestore::model::Database;
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("lake.gluestore");
+/// Store::open(&path)?.catalog().write(|tx| tx.create_database(Database::new("lake")))?;
+///
+/// let store = Store::open(&path)?;
+/// assert_eq!(store.catalog().view()?.database("lake")?.name, "lake");
+/// assert!(store.catalog_for("123456789012", "eu-west-1")?.view()?.database("lake").is_err());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Store(Arc<Shared>);
 
@@ -123,6 +137,12 @@ impl Store {
         let copy = Engine::scratch(file, *self.engine().settings(), Arc::clone(self.engine().clock()))?;
         copy.copy_from(self.engine())?;
         Self::on(copy, None, None)
+    }
+
+    /// For the fuzz targets.
+    #[cfg(fuzzing)]
+    pub fn spoil_rows(&self, edits: &[u8]) -> Result<()> {
+        self.engine().spoil_rows(edits)
     }
 
     pub(crate) fn file_bytes(&self) -> Result<Option<u64>> {

@@ -33,6 +33,9 @@ struct Arguments {
     /// Write a compacted copy to this new file, and leave the store as it is
     #[arg(long, value_name = "NEW")]
     into: Option<PathBuf>,
+    /// Print a script that completes these flags in a shell, and do nothing else
+    #[arg(long, value_name = "SHELL")]
+    completions: Option<clap_complete::Shell>,
 }
 
 fn compact(arguments: &Arguments) -> Outcome<CompactReport> {
@@ -53,6 +56,9 @@ fn compact(arguments: &Arguments) -> Outcome<CompactReport> {
 }
 
 fn run(arguments: &Arguments) -> Outcome {
+    if let Some(shell) = arguments.completions {
+        return common::print_completions::<Arguments>(shell);
+    }
     let report = compact(arguments)?;
     let mut out = io::stdout().lock();
     match &arguments.into {

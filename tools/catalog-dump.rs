@@ -58,6 +58,9 @@ struct Arguments {
     output: Option<PathBuf>,
     #[command(flatten)]
     address: Address,
+    /// Print a script that completes these flags in a shell, and do nothing else
+    #[arg(long, value_name = "SHELL")]
+    completions: Option<clap_complete::Shell>,
 }
 
 fn dump_to_file(view: &View, options: &DumpOptions, path: &Path) -> Outcome<Counts> {
@@ -83,6 +86,9 @@ fn dump_to_file(view: &View, options: &DumpOptions, path: &Path) -> Outcome<Coun
 }
 
 fn run(arguments: Arguments) -> Outcome {
+    if let Some(shell) = arguments.completions {
+        return common::print_completions::<Arguments>(shell);
+    }
     let catalog = arguments.address.catalog_in(&common::open_read_only(&arguments.store)?)?;
     let view = common::view_at(&catalog, arguments.at.as_ref())?;
     let mut options = DumpOptions::new().versions(arguments.versions).secrets(arguments.secrets).format(

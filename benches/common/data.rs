@@ -20,7 +20,8 @@ pub struct Data {
     pub tables: usize,
     pub versions: usize,
     format: Shared<StorageFormat>,
-    event_columns: Columns,
+    /// One list, or for untidy data many.
+    event_columns: Vec<Columns>,
 }
 
 fn columns(seed: usize, count: usize) -> Columns {
@@ -79,8 +80,18 @@ impl Data {
             tables: hundredth,
             versions: hundredth,
             format: format.into(),
-            event_columns: columns(0, 30),
+            event_columns: vec![columns(0, 30)],
         }
+    }
+
+    /// Partitions with 1,000 lists of columns, random locations and a last key that is nearly unique. They
+    /// arrive in random order, among a tenth more that are deleted again.
+    pub fn untidy(partitions: usize) -> Self {
+        Self { event_columns: (0..1000).map(|seed| columns(seed, 30)).collect(), ..Self::new(partitions) }
+    }
+
+    fn is_untidy(&self) -> bool {
+        self.event_columns.len() > 1
     }
 
     fn table_of(&self, name: &str, columns: Columns) -> Table {
@@ -111,7 +122,7 @@ impl Data {
     }
 
     pub fn events(&self) -> Table {
-        self.table_of(EVENTS, self.event_columns.clone())
+        self.table_of(EVENTS, self.event_columns[0].clone())
     }
 
     /// Each has 30 columns of its own.
@@ -131,20 +142,40 @@ impl Data {
         table
     }
 
-    pub fn values(number: usize) -> [String; 3] {
-        [day(number / PER_DAY), region(number / HOURS % REGIONS), (number % HOURS).to_string()]
+    /// The numbers from `partitions` on are those of the partitions that get deleted.
+    pub fn values(&self, number: usize) -> [String; 3] {
+        let (is_doomed, number) =
+            number.checked_sub(self.partitions).map_or((false, number), |nth| (true, nth * 10));
+        let hour = match self.is_untidy() {
+            true => {
+                (number % HOURS) << 26
+                    | fastrand::Rng::with_seed(!number as u64).usize(..1 << 25) << 1
+                    | usize::from(is_doomed)
+            }
+            false => number % HOURS,
+        };
+        [day(number / PER_DAY), region(number / HOURS % REGIONS), hour.to_string()]
+    }
+
+    pub fn doomed(&self) -> std::ops::Range<usize> {
+        self.partitions..self.partitions + if self.is_untidy() { self.partitions / 10 } else { 0 }
     }
 
     /// Partitions are numbered in key order.
     pub fn partition(&self, number: usize) -> Partition {
         let mut random = fastrand::Rng::with_seed(number as u64);
-        let [dt, region, hour] = Self::values(number);
-        let location = match random.u8(..100) {
+        let [dt, region, hour] = self.values(number);
+        let location = match random.u8(..if self.is_untidy() { 1 } else { 100 }) {
             0 => format!("s3://example-backfill/{:032x}/", random.u128(..)),
             _ => format!("s3://example-lake/warehouse/events/dt={dt}/region={region}/hour={hour}/"),
         };
-        let descriptor =
-            StorageDescriptor::default().columns(self.event_columns.clone()).format(self.format.clone());
+        let descriptor = StorageDescriptor::default()
+            .columns(
+                self.event_columns
+                    [fastrand::Rng::with_seed(number as u64 * 31).usize(..self.event_columns.len())]
+                .clone(),
+            )
+            .format(self.format.clone());
         let parameters = [
             ("numFiles", random.u64(1..200)),
             ("numRows", random.u64(..10_000_000)),
@@ -166,9 +197,16 @@ impl Data {
             .parameters(parameters.map(|(name, value)| (name, value.to_string())))
     }
 
-    /// The partitions' numbers in time order: by day, then hour, then region.
-    pub fn arrivals(&self) -> impl Iterator<Item = usize> {
+    /// The partitions' numbers as they arrive. Tidy ones come by day, then hour, then region.
+    pub fn arrivals(&self) -> Vec<usize> {
         let arrival = |nth: usize| nth / PER_DAY * PER_DAY + nth % REGIONS * HOURS + nth % PER_DAY / REGIONS;
-        (0..self.partitions.next_multiple_of(PER_DAY)).map(arrival).filter(|number| *number < self.partitions)
+        let in_time = (0..self.partitions.next_multiple_of(PER_DAY))
+            .map(arrival)
+            .filter(|number| *number < self.partitions);
+        let mut all = Vec::from_iter(in_time.chain(self.doomed()));
+        if self.is_untidy() {
+            fastrand::Rng::with_seed(1).shuffle(&mut all);
+        }
+        all
     }
 }

@@ -3,6 +3,7 @@
 #![allow(dead_code, reason = "each benchmark uses a part of this")]
 
 pub mod data;
+#[cfg(feature = "cli")]
 pub mod programs;
 
 use std::time::Instant;

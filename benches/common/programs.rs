@@ -9,13 +9,13 @@ pub struct Usage {
     pub seconds: f64,
 }
 
-fn peak_mib(process: u32) -> Option<f64> {
+pub fn peak_mib(process: u32) -> Option<f64> {
     let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
     let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
     Some(line.trim().strip_suffix(" kB")?.parse::<f64>().ok()? / 1024.0)
 }
 
-fn watch(command: &mut Command) -> Usage {
+pub fn watch(command: &mut Command) -> Usage {
     let (began, mut peak) = (Instant::now(), None);
     let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     while child.try_wait().unwrap().is_none() {

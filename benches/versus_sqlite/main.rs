@@ -8,12 +8,11 @@ mod sqlite;
 mod subject;
 
 use std::hint::black_box;
-use std::path::Path;
 
 use gluestore::model::{Partition, Table};
 
 use crate::common::data::{Data, HOURS, PER_DAY, REGIONS, day, region, table_name};
-use crate::common::{medians, programs, seconds, shown};
+use crate::common::{medians, seconds, shown};
 use crate::sqlite::{Layout, Sqlite};
 use crate::subject::{Gluestore, Query, Subject};
 
@@ -46,7 +45,7 @@ impl Contest {
     }
 
     /// Compacts and closes the stores, and prints what their files take for each of `count` objects.
-    fn print_sizes(self, what: &str, count: usize) -> tempfile::TempDir {
+    fn print_sizes(self, what: &str, count: usize) {
         self.each(|subject| subject.compact());
         drop(self.subjects);
         let bytes = FILES.map(|name| self.folder.path().join(name).metadata().unwrap().len());
@@ -54,7 +53,6 @@ impl Contest {
             "| {what} | {} | | |",
             bytes.map(|bytes| format!("{:.0} B", bytes as f64 / count as f64)).join(" | ")
         );
-        self.folder
     }
 
     fn each<T>(&self, work: impl FnMut(&dyn Subject) -> T) -> Each<T> {
@@ -127,13 +125,17 @@ fn print_times(what: &str, times: Each<f64>) {
 fn load(data: &Data, batch: usize) -> (Contest, Each<f64>) {
     let contest = Contest::new(&data.events());
     let times = contest.each(|subject| {
-        let partitions: Vec<Partition> = data.arrivals().map(|number| data.partition(number)).collect();
+        let partitions: Vec<Partition> =
+            data.arrivals().into_iter().map(|number| data.partition(number)).collect();
         let mut partitions = partitions.into_iter();
         seconds(|| {
             while partitions.len() > 0 {
                 subject.add_partitions(&mut partitions.by_ref().take(batch));
             }
         })
+    });
+    contest.each(|subject| {
+        subject.delete_partitions(&Vec::from_iter(data.doomed().map(|number| data.values(number))))
     });
     (contest, times)
 }
@@ -162,7 +164,7 @@ fn partitions(data: &Data) {
     print_times("Filter on another key", regions);
     let draw = |random: &mut fastrand::Rng| {
         let number = random.usize(..data.partitions);
-        (number, Data::values(number))
+        (number, data.values(number))
     };
     let gets = contest.race(
         50_000,
@@ -171,17 +173,14 @@ fn partitions(data: &Data) {
         |number| data.partition(number),
     );
     print_times("Get a partition", gets);
-    let folder = contest.print_sizes("File size of a partition", data.partitions);
-    print_programs(&folder.path().join("exclusive"));
+    contest.print_sizes("File size of a partition", data.partitions);
 }
 
-fn print_programs(store: &Path) {
-    for (name, usage) in
-        ["catalog-dump", "gluestore import"].into_iter().zip(programs::dump_and_import(store, "json"))
-    {
-        let peak = usage.peak_mib.map_or("not measured".to_owned(), |peak| format!("{peak:.0} MiB"));
-        println!("| `{name}`: peak memory, time | | {peak}, {:.1} s | | | | |", usage.seconds);
-    }
+fn untidy(data: &Data) {
+    let data = Data::untidy(data.partitions / 4);
+    println!("| **{} untidy partitions** | | | | | | |", data.partitions);
+    partitions_in_batches(&data);
+    partitions(&data);
 }
 
 fn tables(data: &Data) {
@@ -254,11 +253,12 @@ fn main() {
     );
     println!("| | exclusive | shared | SQLite A | SQLite B | against A (shared) | against B (shared) |");
     println!("|---|--:|--:|--:|--:|--:|--:|");
-    let parts: [common::Part; 4] = [
+    let parts: [common::Part; 5] = [
         ("batches", partitions_in_batches),
         ("partitions", partitions),
         ("tables", tables),
         ("versions", versions),
+        ("untidy", untidy),
     ];
     common::run(&parts, &data);
 }

@@ -205,6 +205,21 @@ impl Subject for Sqlite {
         });
     }
 
+    fn delete_partitions(&self, values: &[[String; 3]]) {
+        self.write(|Session { connection, .. }| {
+            let (id, sql) = (
+                table_id(connection, EVENTS),
+                "DELETE FROM partitions WHERE table_id = ? AND dt = ? AND region = ? AND hour = ?",
+            );
+            for [dt, region, hour] in values {
+                assert_eq!(
+                    connection.prepare_cached(sql).unwrap().execute(params![id, dt, region, hour]),
+                    Ok(1)
+                );
+            }
+        });
+    }
+
     fn replace_tables(&self, tables: Vec<Table>) {
         self.write(|session| tables.into_iter().for_each(|table| session.put_table(table)));
     }

@@ -16,6 +16,7 @@ pub enum Query {
 pub trait Subject: Sync {
     fn create_tables(&self, tables: Vec<Table>);
     fn add_partitions(&self, partitions: &mut dyn Iterator<Item = Partition>);
+    fn delete_partitions(&self, values: &[[String; 3]]);
     /// In one transaction, each replaces the table of its name and archives the old one.
     fn replace_tables(&self, tables: Vec<Table>);
     /// Reads a table, sets a parameter and stores it as the next version.
@@ -48,6 +49,16 @@ impl Subject for Gluestore {
 
     fn add_partitions(&self, partitions: &mut dyn Iterator<Item = Partition>) {
         self.0.write(|tx| tx.add_partitions(DATABASE, EVENTS, partitions)).unwrap();
+    }
+
+    fn delete_partitions(&self, values: &[[String; 3]]) {
+        assert!(
+            self.0
+                .write(|tx| tx.batch_delete_partitions(DATABASE, EVENTS, values))
+                .unwrap()
+                .value()
+                .is_empty()
+        );
     }
 
     fn replace_tables(&self, tables: Vec<Table>) {

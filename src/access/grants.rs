@@ -40,6 +40,7 @@ pub enum Permission {
 
 /// Some of a table's columns. In a [`CellFilter`] a name may be the path of a nested field, such as `address.city`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum ColumnChoice {
     /// These.
     Only(Vec<Text>),

@@ -1,4 +1,4 @@
-//! What a backup is made of. ARCHITECTURE.md has the layout.
+//! What a backup is made of. docs/format.md has the layout.
 
 use std::io;
 

@@ -86,7 +86,7 @@ impl Store {
     }
 
     /// Removes a label. Its commit can then be pruned.
-    pub fn remove_label(&self, name: &str) -> Result<()> {
+    pub fn delete_label(&self, name: &str) -> Result<()> {
         self.engine().set_label(name, None)?.map(drop).ok_or_else(|| no_label(name))
     }
 

@@ -23,7 +23,11 @@ pub trait KeyProvider: Send + Sync + 'static {
 impl Catalog {
     /// The same catalog, able to encrypt passwords.
     #[must_use]
-    pub fn with_keys(&self, keys: Arc<dyn KeyProvider>) -> Self {
+    pub fn with_keys(&self, keys: impl KeyProvider) -> Self {
+        self.with_shared_keys(Arc::new(keys))
+    }
+
+    pub(crate) fn with_shared_keys(&self, keys: Arc<dyn KeyProvider>) -> Self {
         Self(Arc::new(Scope { keys: Some(keys), ..Scope::clone(&self.0) }))
     }
 

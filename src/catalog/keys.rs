@@ -1,4 +1,4 @@
-//! The catalog's key spaces. ARCHITECTURE.md has the same table with the values.
+//! The catalog's key spaces. docs/format.md has the same table with the values.
 
 use std::borrow::Cow;
 

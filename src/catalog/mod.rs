@@ -61,6 +61,18 @@ use crate::model::name::aws_partition;
 use crate::store::Store;
 
 /// The databases of one account in one region. Cheap to clone, and safe to share between threads.
+///
+/// ```
+/// use gluestore::model::{Database, Table};
+///
+/// let catalog = gluestore::Store::in_memory()?.catalog().with_author("loader");
+/// let first = catalog.write(|tx| tx.create_database(Database::new("lake")))?;
+/// catalog.write(|tx| tx.create_table("lake", Table::new("events")))?;
+///
+/// assert_eq!(catalog.view()?.table_count("lake")?, 1);
+/// assert_eq!(catalog.view_at(first.number())?.table_count("lake")?, 0);
+/// # Ok::<(), gluestore::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Catalog(Arc<Scope>);
 
@@ -178,13 +190,13 @@ impl Catalog {
 
     /// Reads the latest commit. The view stays at that commit, and never waits for a writer.
     pub fn view(&self) -> Result<View> {
-        Ok(View::of_commit(self.clone(), self.store().engine().view()?))
+        Ok(View::of_commit(self.clone(), self.store().engine().pin_latest()?))
     }
 
     /// Reads a past commit, given by its number or as a [`Revision`]. Commit 0 is the empty store.
     pub fn view_at(&self, revision: impl Into<Revision>) -> Result<View> {
         let commit = self.store().resolve(revision)?;
-        Ok(View::of_commit(self.clone(), self.store().engine().view_at(commit)?))
+        Ok(View::of_commit(self.clone(), self.store().engine().pin(commit)?))
     }
 
     /// Runs `change` as one transaction, and returns once it is durable.

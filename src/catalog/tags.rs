@@ -39,8 +39,7 @@ impl View {
         }
     }
 
-    /// A database's tags.
-    pub fn database_tags(&self, database: &str) -> Result<Parameters> {
+    pub(crate) fn database_tags(&self, database: &str) -> Result<Parameters> {
         let reader = self.reader()?;
         let key = keys::owned(keys::TAGS, self.open_database(&reader, database)?.id);
         Ok(document::get(&reader, &key)?.unwrap_or_default())
@@ -48,13 +47,8 @@ impl View {
 }
 
 impl Transaction {
-    /// Adds tags to a database, replacing those with the same keys. It may have 50.
-    pub fn tag_database(&mut self, database: &str, tags: impl Into<Parameters>) -> Result<()> {
-        self.merge_tags(database, &tags.into()).map(drop)
-    }
-
-    /// Removes whichever of these tags a database has.
-    pub fn untag_database(&mut self, database: &str, keys: &[impl AsRef<str>]) -> Result<()> {
+    #[cfg(feature = "sync")]
+    pub(crate) fn untag_database(&mut self, database: &str, keys: &[impl AsRef<str>]) -> Result<()> {
         let mut tags = self.database_tags(database)?;
         keys.iter().for_each(|key| drop(tags.remove(key.as_ref())));
         self.store_tags(database, &tags).map(drop)
@@ -64,7 +58,7 @@ impl Transaction {
         self.store_tags(database, &with_added(self.database_tags(database)?, added)?)
     }
 
-    /// Replaces all the [tags](View::tags) of a database or a resource.
+    /// Replaces all the [tags](View::tags) of a database or a resource. It may have 50.
     pub fn set_tags(&mut self, resource: &str, tags: impl Into<Parameters>) -> Result<()> {
         let tags = self.tags(resource).and_then(|_| with_added(Parameters::new(), &tags.into()))?;
         match resource.strip_prefix("database/") {

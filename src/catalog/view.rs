@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::event::{Event, Events};
 use super::{Caches, Catalog, Coverage};
-use crate::engine::{self, Reader, Txn};
+use crate::engine::{Pin, Reader, Txn};
 use crate::error::{Error, Result};
 use crate::model::Timestamp;
 
@@ -14,6 +14,18 @@ use crate::model::Timestamp;
 ///
 /// A view is a commit number: it keeps no file pages alive, so it is cheap to hold for long. While it
 /// lives, this process will not prune its commit.
+///
+/// ```
+/// # use gluestore::model::{Database, Table};
+/// # let catalog = gluestore::Store::in_memory()?.catalog();
+/// # catalog.write(|tx| tx.create_database(Database::new("lake")).and_then(|()| tx.create_table("lake", Table::new("events"))))?;
+/// let view = catalog.view()?;
+/// catalog.write(|tx| tx.delete_table("lake", "events"))?;
+///
+/// let tables = view.tables("lake")?.collect::<Result<Vec<_>, _>>()?;
+/// assert_eq!(tables[0].name, "events");
+/// # Ok::<(), gluestore::Error>(())
+/// ```
 pub struct View {
     pub(super) catalog: Catalog,
     source: Source,
@@ -22,19 +34,19 @@ pub struct View {
 }
 
 enum Source {
-    Commit(engine::View),
+    Commit(Pin),
     Open(Box<Txn>),
 }
 
 impl View {
-    pub(super) fn of_commit(catalog: Catalog, commit: engine::View) -> Self {
+    pub(super) fn of_commit(catalog: Catalog, commit: Pin) -> Self {
         Self { catalog, source: Source::Commit(commit), coverage: None }
     }
 
     /// The number of the commit being read. In a transaction, the number that its commit will get.
     pub fn commit(&self) -> u64 {
         match &self.source {
-            Source::Commit(view) => view.commit(),
+            Source::Commit(pin) => pin.commit(),
             Source::Open(txn) => txn.commit(),
         }
     }
@@ -46,7 +58,7 @@ impl View {
 
     pub(crate) fn reader(&self) -> Result<Reader<'_>> {
         match &self.source {
-            Source::Commit(view) => view.reader(),
+            Source::Commit(pin) => self.catalog.store().engine().reader()?.at(pin.commit()),
             Source::Open(txn) => Ok(txn.reader()),
         }
     }
@@ -54,7 +66,7 @@ impl View {
     /// The commit whose rows it shows. There is none for a transaction that has written.
     pub(super) fn settled_commit(&self) -> Option<u64> {
         match &self.source {
-            Source::Commit(view) => Some(view.commit()),
+            Source::Commit(pin) => Some(pin.commit()),
             Source::Open(txn) => (!txn.is_commit()).then(|| txn.commit() - 1),
         }
     }
@@ -73,6 +85,25 @@ impl View {
 /// Changes that become one commit, or none. It dereferences to a [`View`] that reads its own writes.
 ///
 /// Each operation is all or nothing too, so the closure may handle an error and go on.
+///
+/// ```
+/// # use gluestore::model::{Database, Table};
+/// # let catalog = gluestore::Store::in_memory()?.catalog();
+/// # catalog.write(|tx| tx.create_database(Database::new("lake")).and_then(|()| tx.create_table("lake", Table::new("events"))))?;
+/// catalog.write(|tx| {
+///     tx.set_message("describe the events");
+///     let table = tx.table("lake", "events")?.description("One row for each click");
+///     tx.update_table("lake", table)
+/// })?;
+///
+/// let failed = catalog.write(|tx| {
+///     tx.delete_table("lake", "events")?;
+///     tx.delete_table("lake", "no_such_table")
+/// });
+/// assert!(failed.is_err());
+/// assert_eq!(catalog.view()?.table_versions("lake", "events")?.count(), 2);
+/// # Ok::<(), gluestore::Error>(())
+/// ```
 pub struct Transaction(View, Events);
 
 impl Transaction {

@@ -4,7 +4,7 @@ use std::hash::BuildHasher;
 
 const KEYS_PER_WORD: usize = 4;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct KeyHash(u64);
 
 impl KeyHash {
@@ -13,8 +13,8 @@ impl KeyHash {
         Self(foldhash::quality::FixedState::default().hash_one(key))
     }
 
-    fn word(self, words: usize) -> usize {
-        (((self.0 >> 32) * words as u64) >> 32) as usize
+    pub(super) fn slot(self, slots: usize) -> usize {
+        (((self.0 >> 32) * slots as u64) >> 32) as usize
     }
 
     fn bits(self) -> u64 {
@@ -28,7 +28,7 @@ impl Bloom {
     pub(super) fn of<'k>(keys: impl ExactSizeIterator<Item = &'k [u8]>) -> Self {
         let mut words = vec![0; keys.len() / KEYS_PER_WORD + 1];
         for hash in keys.map(KeyHash::of) {
-            let word = hash.word(words.len());
+            let word = hash.slot(words.len());
             words[word] |= hash.bits();
         }
         Self(words.into())
@@ -36,6 +36,6 @@ impl Bloom {
 
     #[inline]
     pub(super) fn may_hold(&self, hash: KeyHash) -> bool {
-        self.0[hash.word(self.0.len())] & hash.bits() == hash.bits()
+        self.0[hash.slot(self.0.len())] & hash.bits() == hash.bits()
     }
 }

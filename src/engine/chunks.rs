@@ -90,11 +90,11 @@ impl Chunks<'_> {
     }
 }
 
-/// Applies `updates` to the chunks, rewriting each affected chunk once.
-pub(super) fn fold(writer: &kv::Writer, cache: &ChunkCache, updates: &Run) -> Result<()> {
+/// Applies `updates` to the chunks, rewriting each affected chunk once. Returns the weight of the old rows in those.
+pub(super) fn fold(writer: &kv::Writer, cache: &ChunkCache, updates: &Run) -> Result<usize> {
     let chunks = Chunks { pages: writer, cache };
     let mut packer = Packer::new(Effort::Quick);
-    let mut next = 0;
+    let (mut next, mut rewritten) = (0, 0);
     while next < updates.len() {
         let key = updates.key(next);
         let home = chunks.home_of(key)?.unwrap_or_default();
@@ -106,9 +106,9 @@ pub(super) fn fold(writer: &kv::Writer, cache: &ChunkCache, updates: &Run) -> Re
             writer.remove_chunk(home.key(0))?;
         }
         packer.write(writer, &home.overlaid(updates, next..end, Tombstones::Drop))?;
-        next = end;
+        (next, rewritten) = (end, rewritten + home.weight());
     }
-    Ok(())
+    Ok(rewritten)
 }
 
 /// Rewrites about `budget` bytes of rows, starting at `from`, as full and well-compressed chunks.

@@ -322,7 +322,7 @@ fn a_power_loss_in_a_migration_leaves_the_old_store_or_the_new() {
             super::chunks::Chunks { pages: writer, cache: &cache }.find(kv::Find::AtOrBefore(&[0xE1]))?;
         assert!(done_before.is_none_or(|chunk| chunk.key(0) != [0xE0]), "it ran twice");
         row.push(&[0xE0], Some(b"migrated"));
-        super::chunks::fold(writer, &cache, &row)
+        super::chunks::fold(writer, &cache, &row).map(drop)
     }
     let (random, newer) = (&mut Rng::with_seed(0), Settings { migrations: &[migration], ..SETTINGS });
     let (trace, models) = life_story(SETTINGS, random);

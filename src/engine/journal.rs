@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use super::chunks::{self, ChunkCache};
+use super::directory::Directory;
 use super::envelope::{self, Effort};
 use super::kv::{self, Find, Pages, VisitChunk};
 use super::run::{Run, Stack};
@@ -40,12 +41,35 @@ pub(super) struct Memtable {
     pub(super) stack: Stack,
     pub(super) last_record: u64,
     pub(super) last_checkpoint: u64,
+    /// Of the chunks as that checkpoint left them.
+    pub(super) directory: Arc<Directory>,
 }
 
 /// A durable state of the whole store.
 pub(super) struct Snapshot {
     pub(super) pages: kv::Reader,
     pub(super) memtable: Arc<Memtable>,
+}
+
+/// A snapshot for the length of one read.
+pub(super) enum Held {
+    /// Never `None`.
+    Borrowed(arc_swap::Guard<Option<Arc<Snapshot>>>),
+    Owned(Arc<Snapshot>),
+}
+
+impl std::ops::Deref for Held {
+    type Target = Snapshot;
+
+    #[inline]
+    fn deref(&self) -> &Snapshot {
+        match self {
+            Self::Borrowed(guard) => {
+                guard.as_deref().unwrap_or_else(|| unreachable!("only a snapshot is borrowed"))
+            }
+            Self::Owned(snapshot) => snapshot,
+        }
+    }
 }
 
 /// A read that is under way when the file fails goes on once that has been opened again.
@@ -104,6 +128,7 @@ impl Memtable {
         if is_checkpoint {
             self.stack = Stack::default();
             self.last_checkpoint = number;
+            self.directory = Arc::default();
         } else if self.last_record == 0 || number != self.last_record + 1 {
             return Err(Error::damaged(format!("the journal has a gap before record {number}")));
         }
@@ -152,7 +177,7 @@ impl Memtable {
     /// Empties the journal. The caller has folded its rows into the chunks.
     pub(super) fn checkpoint(&self, writer: &kv::Writer, head: Head) -> Result<Self> {
         let number = self.last_record + 1;
-        let next = Self { head, stack: Stack::default(), last_record: number, last_checkpoint: number };
+        let next = Self { head, last_record: number, last_checkpoint: number, ..Self::default() };
         writer.clear_journal()?;
         next.write_record(writer, &Run::default())?;
         Ok(next)

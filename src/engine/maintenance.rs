@@ -129,12 +129,13 @@ impl<'a> Maintenance<'a> {
                 txn.reader().labels()?.into_iter().map(|(_, commit)| commit).collect();
             let before = kept_commits(&txn.reader())?;
             let horizon = wanted.min(txn.head.commit).max(txn.head.horizon);
-            let mut pins = engine.pins.lock();
-            spared
-                .extend(pins.views.keys().filter(|held| **held >= txn.head.horizon || before.contains(held)));
-            spared.retain(|commit| *commit < horizon);
-            pins.pruning = Some((horizon, spared.iter().copied().collect()));
-            drop(pins);
+            let spared = engine.begin_pruning(horizon, |pinned| {
+                spared.extend(
+                    pinned.into_iter().filter(|held| *held >= txn.head.horizon || before.contains(held)),
+                );
+                spared.retain(|commit| *commit < horizon);
+                spared
+            });
 
             let has_moved = std::mem::replace(&mut txn.head.horizon, horizon) != horizon;
             let mut batch = txn.batch();
@@ -145,9 +146,9 @@ impl<'a> Maintenance<'a> {
                     spared.contains(commit).then_some(&[]),
                 );
             }
-            txn.apply(batch).map(|()| has_moved || before != spared)
+            txn.apply(batch).map(|()| has_moved || before != *spared)
         });
-        engine.pins.lock().pruning = None;
+        engine.end_pruning();
         outcome
     }
 

@@ -8,16 +8,19 @@ mod blobs;
 mod bloom;
 mod chunks;
 mod cursor;
+mod directory;
 mod envelope;
 #[cfg(all(test, feature = "import"))]
 mod fault_tests;
 mod inspect;
 mod journal;
 mod kv;
+mod lanes;
 mod log;
 mod mailbox;
 mod maintenance;
 mod parts;
+mod pin;
 mod reader;
 mod rewind;
 mod run;
@@ -29,7 +32,6 @@ mod spoil;
 #[cfg(test)]
 mod tests;
 mod txn;
-mod view;
 mod writer;
 
 use std::path::Path;
@@ -42,11 +44,12 @@ use parking_lot::{Condvar, Mutex};
 
 pub(crate) use self::blobs::BlobId;
 use self::chunks::ChunkCache;
-use self::journal::{Memtable, Snapshot};
+use self::journal::{Held, Memtable, Snapshot};
 pub(crate) use self::kv::{Access, MIGRATIONS, Settings, sync_directory_of, write_new};
 use self::kv::{Disk, FileDisk, Gate, Kv};
 pub(crate) use self::maintenance::{Maintenance, Stop};
 pub(crate) use self::parts::{Part, PartId};
+pub(crate) use self::pin::Pin;
 pub(crate) use self::reader::{Reader, Row};
 pub(crate) use self::run::Run;
 pub(crate) use self::salvage::Wreck;
@@ -54,7 +57,6 @@ pub(crate) use self::scan::Scan;
 #[cfg(feature = "import")]
 pub(crate) use self::txn::Batch;
 pub(crate) use self::txn::Txn;
-pub(crate) use self::view::View;
 use crate::error::{Error, Result};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(25);
@@ -75,7 +77,7 @@ pub(crate) struct Engine {
     /// The last commit of this process, for followers to wait on.
     announced: (Mutex<u64>, Condvar),
     writers: writer::Writers,
-    pins: Mutex<view::Pins>,
+    pins: lanes::Lanes<Arc<pin::Pins>>,
     pruner: Mutex<()>,
     /// Why the last write to the file failed, until one succeeds.
     write_failure: Mutex<Option<Error>>,
@@ -118,7 +120,7 @@ impl Engine {
             is_temporary: false,
             announced: Default::default(),
             writers: writer::Writers::default(),
-            pins: Mutex::default(),
+            pins: lanes::Lanes::default(),
             pruner: Mutex::default(),
             write_failure: Mutex::default(),
             kv,
@@ -192,7 +194,13 @@ impl Engine {
 
     /// Reads the latest commit.
     pub(crate) fn reader(&self) -> Result<Reader<'_>> {
-        Ok(Reader::latest(self.snapshot()?, &self.cache))
+        // Borrowed, it spares readers a count that all of them would write to.
+        let published = self.published.load();
+        let is_good = published.as_ref().is_some_and(|snapshot| !snapshot.pages.is_spent());
+        Ok(Reader::latest(
+            if is_good { Held::Borrowed(published) } else { Held::Owned(self.snapshot()?) },
+            &self.cache,
+        ))
     }
 
     /// Folds the journal into the chunks, and syncs the file even in the non-durable mode.

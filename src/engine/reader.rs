@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::bloom::KeyHash;
 use super::chunks::{ChunkCache, Chunks};
 use super::cursor::Cursor;
-use super::journal::{Head, Snapshot};
+use super::journal::{Head, Held};
 use super::kv::{self, Find};
 use super::run::Run;
 use super::scan::Scan;
@@ -46,7 +46,7 @@ impl Row {
 
 /// The store at one commit, for the length of one operation: it holds a redb transaction.
 pub(crate) struct Reader<'a> {
-    pub(super) snapshot: Arc<Snapshot>,
+    pub(super) snapshot: Held,
     pub(super) cache: &'a ChunkCache,
     /// An open transaction's view of commits not yet synced, then its own writes; oldest first.
     pub(super) overlays: [&'a [Arc<Run>]; 2],
@@ -57,7 +57,7 @@ pub(crate) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub(super) fn latest(snapshot: Arc<Snapshot>, cache: &'a ChunkCache) -> Self {
+    pub(super) fn latest(snapshot: Held, cache: &'a ChunkCache) -> Self {
         Self { snapshot, cache, overlays: [&[], &[]], spill: None, past: None }
     }
 
@@ -108,7 +108,12 @@ impl<'a> Reader<'a> {
                 return Row::new(Arc::clone(run), index, versioned);
             }
         }
+        let directory = Some(&self.snapshot.memtable.directory).filter(|_| self.spill.is_none());
+        if let Some((run, index)) = directory.and_then(|directory| directory.find(key, hash)) {
+            return index.map_or(Ok(None), |index| Row::new(run, index, versioned));
+        }
         let Some(chunk) = self.chunks().find(Find::AtOrBefore(key))? else { return Ok(None) };
+        directory.inspect(|directory| directory.note(&chunk));
         chunk.find(key).map_or(Ok(None), |index| Row::new(chunk, index, versioned))
     }
 

@@ -1,15 +1,13 @@
 //! For the fuzz targets: rows that are malformed though their checksums hold.
 
-use super::Run;
+use super::{Engine, Run};
 use crate::error::Result;
-use crate::store::Store;
 
-impl Store {
+impl Engine {
     /// Each four bytes pick a row, a place in it, and what to do there. The whole is also read as a run.
-    #[doc(hidden)]
-    pub fn spoil_rows(&self, edits: &[u8]) -> Result<()> {
+    pub(crate) fn spoil_rows(self: &std::sync::Arc<Self>, edits: &[u8]) -> Result<()> {
         drop(Run::deserialize(edits));
-        self.engine().write(|txn| {
+        self.write(|txn| {
             let (mut rows, mut batch, reader) = (Vec::new(), txn.batch(), txn.reader());
             let mut cursor = reader.cursor(&[0])?;
             while let Some((key, value)) = cursor.row() {

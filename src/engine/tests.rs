@@ -112,8 +112,8 @@ fn every_readable_commit_equals_the_model() {
                 _ => {}
             }
             for commit in [latest, rng.u64(..=latest), labelled.unwrap_or(horizon)] {
-                match engine.view_at(commit) {
-                    Ok(view) => assert_reads(&view.reader().unwrap(), &states[commit as usize], rng),
+                match engine.reader().unwrap().at(commit) {
+                    Ok(view) => assert_reads(&view, &states[commit as usize], rng),
                     Err(error) => {
                         assert_eq!(error.kind(), ErrorKind::Expired);
                         assert!(commit < horizon && Some(commit) != labelled);
@@ -148,7 +148,7 @@ fn concurrent_commits_share_syncs_and_lose_nothing() {
     });
     assert!(engine.reader().unwrap().snapshot.memtable.last_record < 200);
     for commit in 0..=200 {
-        assert_eq!(counter(&engine.view_at(commit).unwrap().reader().unwrap()), commit as u8);
+        assert_eq!(counter(&engine.reader().unwrap().at(commit).unwrap()), commit as u8);
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::chunks;
-use super::journal::{Head, Snapshot};
+use super::journal::{Head, Held, Snapshot};
 use super::kv;
 use super::log;
 use super::reader::{Reader, Row};
@@ -16,6 +16,9 @@ use crate::error::{Error, Result};
 
 /// A transaction with more buffered than this writes it to the file, uncommitted.
 const SPILL_WEIGHT: usize = if cfg!(test) { 64 << 10 } else { 16 << 20 };
+/// Rows that land all over the file rewrite it at every spill, so then a transaction buffers up to this many times as much.
+const MAX_SPILL_GROWTH: usize = 8;
+
 /// The most that one [`Batch`] may hold.
 const MAX_BATCH_WEIGHT: usize = 256 << 20;
 
@@ -70,6 +73,7 @@ pub(crate) struct Txn {
     own: Stack,
     pub(super) spill: Option<kv::Writer>,
     spills: usize,
+    spill_weight: usize,
     /// The counters as this transaction will leave them, but for `commit` and `time`.
     pub(super) head: Head,
     time: i64,
@@ -105,6 +109,7 @@ impl Txn {
             own: Stack::default(),
             spill: None,
             spills: 0,
+            spill_weight: SPILL_WEIGHT,
             is_commit: false,
             failure: None,
             changes: Run::default(),
@@ -130,7 +135,7 @@ impl Txn {
         Reader {
             overlays: [&self.base.unsynced, self.own.runs()],
             spill: self.spill.as_ref(),
-            ..Reader::latest(Arc::clone(&self.base.durable), &self.engine.cache)
+            ..Reader::latest(Held::Owned(Arc::clone(&self.base.durable)), &self.engine.cache)
         }
     }
 
@@ -165,7 +170,7 @@ impl Txn {
 
     fn push(&mut self, rows: Run) -> Result<()> {
         self.own.push(Arc::new(rows));
-        if self.own.weight() > SPILL_WEIGHT {
+        if self.own.weight() > self.spill_weight {
             self.spill()?;
         }
         Ok(())
@@ -201,7 +206,9 @@ impl Txn {
             }
         };
         let rows = self.take_rows();
-        chunks::fold(&writer, &self.engine.cache, &rows)?;
+        if chunks::fold(&writer, &self.engine.cache, &rows)? > rows.weight() / 2 {
+            self.spill_weight = MAX_SPILL_GROWTH * SPILL_WEIGHT;
+        }
         self.spill = Some(writer);
         Ok(())
     }

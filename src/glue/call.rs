@@ -217,16 +217,18 @@ impl<'a> Call<'a> {
     pub(super) fn write<T>(&self, change: impl FnOnce(&mut Transaction) -> Outcome<T>) -> Outcome<T> {
         let mut fault = None;
         let catalog = self.catalog().with_author(self.caller.arn());
-        let committed =
-            self.glue.keys.iter().fold(catalog, |catalog, keys| catalog.with_keys(Arc::clone(keys))).write(
-                |tx| {
-                    tx.set_message(self.operation);
-                    change(tx).map_err(|cause| {
-                        fault = Some(cause);
-                        Error::new(ErrorKind::InvalidInput, "refused")
-                    })
-                },
-            );
+        let committed = self
+            .glue
+            .keys
+            .iter()
+            .fold(catalog, |catalog, keys| catalog.with_shared_keys(Arc::clone(keys)))
+            .write(|tx| {
+                tx.set_message(self.operation);
+                change(tx).map_err(|cause| {
+                    fault = Some(cause);
+                    Error::new(ErrorKind::InvalidInput, "refused")
+                })
+            });
         match committed {
             Ok(committed) => Ok(committed.into_value()),
             Err(error) => {

@@ -38,7 +38,7 @@ pub(super) fn create(call: &mut Call<'_>) -> Answer {
 pub(super) fn batch_create(call: &mut Call<'_>) -> Answer {
     let partitions = take(&mut call.request.partition_input_list.0);
     let rejected =
-        call.write_table(|tx, database, table| Ok(tx.batch_create_partitions(database, table, partitions)?))?;
+        call.write_table(|tx, database, table| Ok(tx.batch_add_partitions(database, table, partitions)?))?;
     errors(rejected, "PartitionValues", not_found)
 }
 

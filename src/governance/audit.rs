@@ -241,7 +241,7 @@ impl Audit {
         if self.records {
             self.catalog.write(|tx| {
                 run.number =
-                    Model(tx).runs().next().transpose()?.map_or(1, |last| last.number.saturating_add(1));
+                    Model(tx).audits().next().transpose()?.map_or(1, |last| last.number.saturating_add(1));
                 tx.write_entries(RUNS, &[(stored::newest_first(run.number), Some(stored::encode(&run)))])?;
                 pass.sighting.take().unwrap_or_default().store(tx, estate, &pass.databases)?;
                 baseline::store(tx, is_own.then_some(&basis), &pass.buckets)

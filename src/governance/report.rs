@@ -52,7 +52,7 @@ impl AuditRun {
 
 impl<'v> Model<'v> {
     /// The recorded audits, newest first. They have no history: every view shows them all.
-    pub fn runs(self) -> Listing<'v, AuditRun> {
+    pub fn audits(self) -> Listing<'v, AuditRun> {
         self.0.entries(RUNS, &[], |_, row| stored::decode(row))
     }
 }

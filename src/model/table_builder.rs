@@ -25,7 +25,7 @@ pub enum SortOrder {
 ///
 /// let events = Table::builder("events")
 ///     .columns([Column::new("id", "bigint"), Column::new("dt", "date")])
-///     .format("parquet")
+///     .file_format("parquet")
 ///     .partitioned_by(["dt"]);
 /// let catalog = gluestore::Store::in_memory()?.catalog();
 /// catalog.write(|tx| {
@@ -100,7 +100,7 @@ impl TableBuilder {
     }
 
     /// `parquet`, `orc`, `avro`, `json`, `csv` or `textfile`, which gives the input format, output format and serde.
-    pub fn format(self, name: impl Into<Text>) -> Self {
+    pub fn file_format(self, name: impl Into<Text>) -> Self {
         self.property("format", name)
     }
 

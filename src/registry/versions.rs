@@ -200,7 +200,7 @@ impl Transaction {
     }
 
     /// Removes such a pair.
-    pub fn remove_schema_metadata(&mut self, id: &str, key: &str, value: &str) -> Result<()> {
+    pub fn delete_schema_metadata(&mut self, id: &str, key: &str, value: &str) -> Result<()> {
         let mut version = self.schema_version_by_id(id)?;
         let at = version.metadata.iter().position(|pair| pair.0 == key && pair.1 == value);
         version.metadata.remove(at.ok_or_else(|| {

@@ -180,7 +180,7 @@ fn a_re_audit_looks_only_at_what_changed() {
 
     let view = catalog.view().unwrap();
     assert_eq!(view.commit(), commit, "a run is no commit");
-    assert_eq!(Model::of(&view).runs().next().unwrap().unwrap(), *report.run());
+    assert_eq!(Model::of(&view).audits().next().unwrap().unwrap(), *report.run());
     assert_eq!((report.run().number, report.run().fingerprint), (3, view.fingerprint().unwrap()));
 }
 

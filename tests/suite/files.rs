@@ -8,7 +8,7 @@ use gluestore::{ErrorKind, OpenOptions, Store};
 
 use crate::support::{Folder, dumped, fill, kind, numbered};
 
-fn modes() -> [OpenOptions; 3] {
+pub fn modes() -> [OpenOptions; 3] {
     [Store::options(), Store::options().exclusive(true), Store::options().read_only(true)]
 }
 
@@ -123,24 +123,4 @@ fn new_files_are_their_owners_alone() {
         made.len() > 10
             && made.iter().all(|name| folder.path(name).metadata().unwrap().permissions().mode() & 0o77 == 0)
     );
-}
-
-/// `tests/formats` has a store and a snapshot of each format, and what they hold. Never write them again.
-#[test]
-fn every_format_that_was_released_opens_whole() {
-    let formats = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats");
-    let current = Store::in_memory().unwrap().stats().unwrap().format_version;
-    for format in 1..=current {
-        let (folder, fixture) = (Folder::new(), |name: &str| formats.join(format!("{format}/{name}")));
-        let expected = fs::read_to_string(fixture("expected.txt")).unwrap();
-        for options in modes() {
-            folder.write(
-                "catalog.gluestore",
-                zstd::decode_all(fs::File::open(fixture("store.zst")).unwrap()).unwrap(),
-            );
-            options.open(folder.store()).unwrap().verify().unwrap();
-            assert_eq!(folder.ok(&["sh", formats.join("read.sh").to_str().unwrap()]), expected);
-        }
-        folder.ok(&["gluestore", "diff", "--all", fixture("snapshot").to_str().unwrap()]);
-    }
 }

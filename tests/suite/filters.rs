@@ -114,7 +114,7 @@ fn every_filter_equals_a_brute_force_scan() {
     for types in typings {
         let changed = catalog.write(|tx| {
             tx.update_table("db", keyed("t", &keys(types)))?;
-            tx.batch_create_partitions("db", "t", (0..900).map(|_| Partition::new(draw())))?;
+            tx.batch_add_partitions("db", "t", (0..900).map(|_| Partition::new(draw())))?;
             tx.batch_delete_partitions("db", "t", (0..500).map(|_| draw()))
         });
         changed.unwrap();

@@ -135,8 +135,11 @@ fn a_new_table_has_its_transforms_its_order_and_the_marks_that_clients_expect() 
         ("h", "timestamptz"),
     ];
     let keys = ["S", "year(y)", "months(m)", "day(d)", "hour(h)", "bucket(16, id)", "truncate(s, 4)"];
-    let builder =
-        iceberg(&columns).not_null("id").comment("why").format("ORC").sorted_by("id", SortOrder::Descending);
+    let builder = iceberg(&columns)
+        .not_null("id")
+        .comment("why")
+        .file_format("ORC")
+        .sorted_by("id", SortOrder::Descending);
     for bad in ["hour(y)", "bucket(0, id)", "week(d)", "day(nothing)", "bucket(id)"] {
         assert_eq!(
             kind(lake.build(builder.clone().partitioned_by([bad]))),

@@ -164,11 +164,8 @@ fn step(random: &mut Rng, tx: &mut Transaction, model: &mut Model) {
         }
         4..7 => {
             let batch: Vec<_> = (0..random.usize(..12)).map(|_| values()).collect();
-            let rejected = tx.batch_create_partitions(
-                database,
-                name,
-                batch.iter().map(|values| partition(values, mark)),
-            );
+            let rejected =
+                tx.batch_add_partitions(database, name, batch.iter().map(|values| partition(values, mark)));
             let mut taken = Vec::new();
             for (index, values) in batch.into_iter().enumerate() {
                 taken.extend(found.partitions.contains_key(&values).then_some(index));
@@ -423,7 +420,7 @@ fn check_seed(seed: u64) {
                 store.set_label(label, commit).unwrap();
                 expected.labels.insert(label.to_owned(), commit);
             }
-            7 => assert_eq!(store.remove_label(label).is_ok(), expected.labels.remove(label).is_some()),
+            7 => assert_eq!(store.delete_label(label).is_ok(), expected.labels.remove(label).is_some()),
             8..20 => check_diff(&store.catalog(), [expected.draw(&mut random), expected.draw(&mut random)]),
             _ => {}
         }

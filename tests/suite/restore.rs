@@ -31,7 +31,7 @@ fn a_dropped_database_of_100_000_partitions_comes_back_the_same() {
         tx.create_partition_index("db", "t", PartitionIndex::new("by_n", ["n"]))?;
         tx.set_column_statistics(&StatisticsOf::partition("db", "t", &["7"]), &statistics("id", 1))?;
         tx.create_function("db", Function::new("f"))?;
-        tx.tag_database("db", [("team", "data")])
+        tx.set_tags("database/db", [("team", "data")])
     });
     catalog.store().set_label("whole", whole.unwrap().number()).unwrap();
     let before = (catalog.view().unwrap().fingerprint().unwrap(), dumped(&catalog));

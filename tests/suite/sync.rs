@@ -120,7 +120,7 @@ fn furnish(catalog: &Catalog, partitions: u32) {
     import(catalog, std::fs::read_to_string(LAKE).unwrap());
     fill(catalog, &[("n", "int")], numbered(0..partitions));
     let furnished = catalog.write(|tx| {
-        tx.tag_database("db", [("team", "data"), ("tier", "1")])?;
+        tx.set_tags("database/db", [("team", "data"), ("tier", "1")])?;
         tx.create_function("db", Function::new("f").class_name("F"))?;
         tx.create_partition_index("db", "t", PartitionIndex::new("by_n", ["n"]))
     });
@@ -137,7 +137,7 @@ fn disturb(catalog: &Catalog) {
         tx.alter_table("lake", "events", &Alterations::new().drop_column("tags"))?;
         tx.update_database(Database::new("db").description("d"))?;
         tx.create_table("db", keyed("u", &[]))?;
-        tx.untag_database("db", &["tier"])?;
+        tx.set_tags("database/db", [("team", "data")])?;
         tx.delete_function("db", "f")?;
         tx.delete_partition_index("db", "t", "by_n")
     });

@@ -37,7 +37,7 @@ fn sql(catalog: &Catalog, text: &str) -> Result<Vec<Answer>> {
 
 #[test]
 fn a_builder_fills_in_storage_from_a_format_and_a_warehouse() {
-    let described = builder().format("ORC").warehouse("s3://w/").partitioned_by(["DT"]).comment("c");
+    let described = builder().file_format("ORC").warehouse("s3://w/").partitioned_by(["DT"]).comment("c");
     let described = described.bucketed_by(["id"], 4).sorted_by("name", SortOrder::Descending);
     let found = table(
         &built(described.property("serde.parameter.orc.create.index", "true").property("k", "v")).unwrap(),
@@ -63,14 +63,15 @@ fn a_builder_fills_in_storage_from_a_format_and_a_warehouse() {
         ("csv", "OpenCSVSerde"),
         ("textfile", "LazySimpleSerDe"),
     ] {
-        let found = table(&built(builder().format(format).location("s3://own").warehouse("s3://w")).unwrap());
+        let found =
+            table(&built(builder().file_format(format).location("s3://own").warehouse("s3://w")).unwrap());
         assert!(
             found.properties().get("serde-lib").unwrap().ends_with(serde)
                 && found.location() == Some("s3://own")
         );
     }
     let refused = [
-        builder().format("xlsx"),
+        builder().file_format("xlsx"),
         builder().partitioned_by(["nothing"]),
         builder().partitioned_by(["id", "dt", "name"]),
         builder().partitioned_by(["dt"]).bucketed_by(["dt"], 2),

@@ -89,6 +89,14 @@ pub fn say(message: &str) {
     let _ = writeln!(io::stderr(), "{}", text::printable_lines(message));
 }
 
+pub fn print_completions<Arguments: clap::CommandFactory>(shell: clap_complete::Shell) -> Outcome {
+    // The generator panics if it cannot write.
+    let (mut command, mut script) = (Arguments::command(), Vec::new());
+    let name = command.get_name().to_owned();
+    clap_complete::generate(shell, &mut command, name, &mut script);
+    Ok(io::stdout().write_all(&script)?)
+}
+
 /// Shows on a terminal that work is going on, until it is dropped.
 pub fn spinner(message: &'static str) -> ProgressBar {
     let spinner = ProgressBar::new_spinner().with_message(message).with_finish(ProgressFinish::AndClear);

@@ -83,9 +83,9 @@ impl Audit {
 
     fn list_runs(&self, model: Model<'_>) -> Outcome {
         if self.format() == Format::Json {
-            return output::json_list("runs", model.runs());
+            return output::json_list("runs", model.audits());
         }
-        let rows = model.runs().map(|run| {
+        let rows = model.audits().map(|run| {
             let run = run?;
             let [errors, warnings, infos] =
                 [Severity::Error, Severity::Warning, Severity::Info].map(|of| run.count(of));

@@ -1,7 +1,6 @@
 //! `deploy`.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use gluestore::Store;
 use gluestore::cloudformation::{Deployment, StackReport, Template};
@@ -88,7 +87,7 @@ impl Deploy {
         let run = |store: Store| {
             let catalog =
                 self.places.attach(target.address.as_user_in(&store)?, TableFormat::Hive, self.dry_run)?;
-            let catalog = catalog.with_keys(Arc::new(self.keys.file(target)));
+            let catalog = catalog.with_keys(self.keys.file(target));
             let committed = catalog.write(|tx| {
                 let usual = format!("{} stack {}", if self.delete { "delete" } else { "deploy" }, self.stack);
                 tx.set_message(self.message.clone().unwrap_or(usual));

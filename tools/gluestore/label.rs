@@ -48,7 +48,7 @@ impl Label {
         let Some(name) = &self.name else { return self.list(target) };
         let store = common::open_to_change(&target.store)?;
         if self.delete {
-            store.remove_label(name)?;
+            store.delete_label(name)?;
             return output::line(&format!("Removed the label {}.", printable(name)));
         }
         let commit = common::view_at(&store.catalog(), self.revision.as_ref())?.commit();

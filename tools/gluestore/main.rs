@@ -119,6 +119,11 @@ enum Command {
     Backup(backup::Backup),
     /// Copy what can be read of a damaged store into a new one
     Salvage(backup::Salvage),
+    /// Print a script that completes commands and flags in a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 fn main() -> ExitCode {
@@ -151,5 +156,6 @@ fn main() -> ExitCode {
         Command::Key(command) => command.run(&target),
         Command::Stats(command) => command.run(&target),
         Command::Verify(command) => command.run(&target),
+        Command::Completions { shell } => common::print_completions::<Arguments>(shell),
     })
 }

@@ -121,7 +121,7 @@ impl Transaction {
     /// Creates the partitions that do not exist, and returns the others, as Glue's batches do.
     ///
     /// One with the wrong number of values fails the whole batch.
-    pub fn batch_create_partitions(
+    pub fn batch_add_partitions(
         &mut self,
         database: &str,
         table: &str,

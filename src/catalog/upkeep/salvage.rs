@@ -98,7 +98,7 @@ impl Rescue<'_> {
     fn database(&mut self, name: &str) -> Result<()> {
         let (from, listed) = (self.from, self.losses.len());
         self.tx.merge_database(from.database(name)?)?;
-        tolerate(from.database_tags(name).and_then(|tags| self.tx.tag_database(name, tags)))?;
+        tolerate(from.database_tags(name).and_then(|tags| self.tx.merge_tags(name, &tags).map(drop)))?;
         tolerate(
             from.functions(name)?.try_for_each(|function| self.tx.merge_function(name, function?).map(drop)),
         )?;

@@ -18,21 +18,21 @@ impl Store {
     ///
     /// A fault is an error of kind [`Damaged`](crate::ErrorKind::Damaged).
     pub fn verify(&self) -> Result<Counts> {
-        let latest = self.engine().view()?;
+        let latest = self.engine().pin_latest()?;
         self.verify_at(latest.commit())
     }
 
     /// [`Store::verify`], checking the objects of a past commit.
     pub fn verify_at(&self, revision: impl Into<Revision>) -> Result<Counts> {
-        let commit = self.engine().view_at(self.resolve(revision)?)?;
+        let commit = self.engine().pin(self.resolve(revision)?)?;
         let reader = self.engine().reader()?;
         reader.verify()?;
         referenced_blobs(&reader, &Stop::default())?.iter().try_for_each(|id| reader.verify_blob(id))?;
         drop(reader);
 
         let mut counts = Counts::default();
-        ledger::verify(&commit.reader()?)?;
-        let catalogs = self.catalogs_in(&commit.reader()?)?;
+        ledger::verify(&self.engine().reader()?.at(commit.commit())?)?;
+        let catalogs = self.catalogs_in(&self.engine().reader()?.at(commit.commit())?)?;
         for catalog in catalogs {
             let view = catalog.view_at(commit.commit())?;
             for database in view.databases() {

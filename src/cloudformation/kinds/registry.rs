@@ -163,7 +163,7 @@ pub(super) const KINDS: &[Kind] = &[
         },
         delete: |tx, name| {
             let [id, key, value] = pair(name);
-            tx.remove_schema_metadata(id, key, value)
+            tx.delete_schema_metadata(id, key, value)
         },
         is_shared: false,
     },

@@ -32,7 +32,7 @@ pub(in crate::glue) fn put(call: &mut Call<'_>) -> Answer {
 }
 
 pub(in crate::glue) fn remove(call: &mut Call<'_>) -> Answer {
-    change(call, Transaction::remove_schema_metadata)
+    change(call, Transaction::delete_schema_metadata)
 }
 
 pub(in crate::glue) fn query(call: &mut Call<'_>) -> Answer {

@@ -69,7 +69,7 @@ fn make_up_owners(staged: &Staged<'_>, tx: &mut Transaction, coverage: &mut Cove
             && coverage.undefined_tables.contains(&names)
             && staged.partitions(&names.0, &names.1)?.next().is_none()
         {
-            tx.batch_create_partitions(&names.0, &names.1, [Partition::new(values)])?;
+            tx.batch_add_partitions(&names.0, &names.1, [Partition::new(values)])?;
             coverage.undefined_partitions_of.insert(names);
         }
     }

@@ -30,7 +30,7 @@ impl Snapshot {
                         (database, table) = (found.name.clone(), Text::default());
                         (&mut counts.databases, tx.merge_database(*found).map(drop))
                     }
-                    Record::Tags(tags) => (&mut loaded.tags, tx.tag_database(&database, tags)),
+                    Record::Tags(tags) => (&mut loaded.tags, tx.merge_tags(&database, &tags).map(drop)),
                     Record::Function(found) => {
                         (&mut loaded.functions, tx.merge_function(&database, *found).map(drop))
                     }

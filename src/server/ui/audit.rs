@@ -13,7 +13,7 @@ const SEVERITIES: [(Severity, &str); 3] =
 pub(super) fn latest(page: &Page<'_>) -> Result<Content> {
     page.require_own("gluestore:ReadAudit")?;
     let (address, model, title) = (page.address, Model::of(&page.view), "Audit".to_owned());
-    let Some(run) = model.runs().next().transpose()? else {
+    let Some(run) = model.audits().next().transpose()? else {
         let body = html! {
             h1 { "Audit" }
             .notice {

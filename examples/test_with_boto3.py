@@ -1,0 +1,11 @@
+import boto3
+
+
+def test_a_database_can_be_created(gluestore_server):
+    glue = boto3.client("glue")
+    glue.create_database(DatabaseInput={"Name": "lake"})
+    assert glue.get_database(Name="lake")["Database"]["Name"] == "lake"
+
+
+def test_the_next_test_starts_empty(gluestore_server):
+    assert boto3.client("glue").get_databases()["DatabaseList"] == []

@@ -1,0 +1,69 @@
+//! Where rows were found before, so that a read of a cached chunk need not go through redb.
+//!
+//! Chunks change only at a checkpoint, and each checkpoint starts a new directory.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use super::bloom::KeyHash;
+use super::lanes::Lanes;
+use super::run::Run;
+
+const MAX_CHUNKS: usize = 16_384;
+const HOT_ROWS: usize = 32;
+const MAX_HOT_ROW_BYTES: usize = 4096;
+
+/// A key's first bytes as a number, which settles most comparisons, and then all of it.
+type Key = (u128, SmallVec<[u8; 32]>);
+
+#[derive(Default)]
+struct Lane {
+    /// By first key. The cache decides how long a chunk lives.
+    chunks: BTreeMap<Key, Weak<Run>>,
+    /// The key that was last read in each slot and, once it has come twice running, a copy of its row.
+    hot: [(KeyHash, Option<Arc<Run>>); HOT_ROWS],
+}
+
+#[derive(Default)]
+pub(super) struct Directory(Lanes<Mutex<Lane>>);
+
+fn key_of(key: &[u8]) -> Key {
+    let (mut start, len) = ([0; 16], key.len().min(16));
+    start[..len].copy_from_slice(&key[..len]);
+    (u128::from_be_bytes(start), SmallVec::from_slice(key))
+}
+
+impl Directory {
+    /// The run that has `key` if any chunk does, and the key's place in it. `None` if that is not known.
+    #[inline]
+    pub(super) fn find(&self, key: &[u8], hash: KeyHash) -> Option<(Arc<Run>, Option<usize>)> {
+        let Lane { chunks, hot } = &mut *self.0.own().lock();
+        let (last, copy) = &mut hot[hash.slot(HOT_ROWS)];
+        if let Some(copy) = copy.as_ref().filter(|copy| copy.key(0) == key) {
+            *last = hash;
+            return Some((Arc::clone(copy), Some(0)));
+        }
+        let chunk =
+            chunks.range((Bound::Unbounded, Bound::Included(&key_of(key)))).next_back()?.1.upgrade()?;
+        let index = Some(chunk.lower_bound(key)).filter(|index| *index < chunk.len())?;
+        let is_there = chunk.key(index) == key;
+        if std::mem::replace(last, hash) == hash && is_there && chunk.row_weight(index) <= MAX_HOT_ROW_BYTES {
+            let mut row = Run::default();
+            row.push(key, chunk.value(index));
+            *copy = Some(Arc::new(row));
+        }
+        Some((chunk, is_there.then_some(index)))
+    }
+
+    pub(super) fn note(&self, chunk: &Arc<Run>) {
+        let chunks = &mut self.0.own().lock().chunks;
+        if chunks.len() == MAX_CHUNKS {
+            chunks.clear();
+        }
+        chunks.insert(key_of(chunk.key(0)), Arc::downgrade(chunk));
+    }
+}
