@@ -64,8 +64,11 @@ pub(crate) fn step_past_prefix(key: &mut Vec<u8>) {
     key.push(u8::MAX);
 }
 
+#[inline]
 pub(crate) fn shared_prefix_len(a: &[u8], b: &[u8]) -> usize {
-    a.iter().zip(b).take_while(|(a, b)| a == b).count()
+    let words = a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0);
+    let start = 8 * words.take_while(|(a, b)| a == b).count();
+    start + a[start..].iter().zip(&b[start..]).take_while(|(a, b)| a == b).count()
 }
 
 /// Reads stored bytes. Running out of them means damage, never a panic.
@@ -108,6 +111,21 @@ impl<'a> Decoder<'a> {
             }
         }
         Err(malformed())
+    }
+
+    /// [`Decoder::varint`] without a branch for each byte, for numbers whose length is hard to predict.
+    #[inline]
+    pub(crate) fn long_varint(&mut self) -> Result<u64> {
+        let word = self.0.first_chunk().map_or(u64::MAX, |bytes| u64::from_le_bytes(*bytes));
+        let stops = !word & 0x8080_8080_8080_8080;
+        if stops == 0 {
+            return self.varint();
+        }
+        self.0 = &self.0[stops.trailing_zeros() as usize / 8 + 1..];
+        let sevens = word & (stops ^ (stops - 1));
+        let fourteens = sevens & 0x007F_007F_007F_007F | (sevens & 0x7F00_7F00_7F00_7F00) >> 1;
+        let halves = fourteens & 0x0000_3FFF_0000_3FFF | (fourteens & 0x3FFF_0000_3FFF_0000) >> 2;
+        Ok(halves & 0x0FFF_FFFF | (halves >> 32) << 28)
     }
 
     #[inline]
@@ -203,6 +221,19 @@ mod tests {
             assert_eq!(zigzag(unzigzag(number)), number);
             assert!(previous < ordered);
             previous = ordered;
+        }
+    }
+
+    #[test]
+    fn both_readers_of_varints_agree() {
+        for number in (0..64).flat_map(|bits| [1 << bits, (1 << bits) - 1, 0xA5C3_96F0_1E2D_7B48 >> bits]) {
+            let mut bytes = Vec::new();
+            put_varint(&mut bytes, number);
+            for rest in [&[][..], &[0xFF; 9], &[0; 9]] {
+                let all = [&bytes, rest].concat();
+                let mut input = Decoder(&all);
+                assert_eq!((input.long_varint().unwrap(), input.0), (number, rest));
+            }
         }
     }
 

@@ -95,7 +95,7 @@ impl Connection {
     fn prepared(mut self) -> Result<Self> {
         check_name("connection", &self.name)?;
         let name = Quoted(&self.name);
-        let is_switch = |(name, _): (&Text, _)| name == "JDBC_ENFORCE_SSL" || name == "KAFKA_SSL_ENABLED";
+        let is_switch = |(name, _): (&str, _)| name == "JDBC_ENFORCE_SSL" || name == "KAFKA_SSL_ENABLED";
         if self.connection_type.is_empty() {
             return Err(Error::invalid(format!("the connection {name} needs a ConnectionType")));
         }
@@ -143,7 +143,7 @@ impl Connection {
         let mut public = self.prepared()?;
         let secrets = Secrets::take_from(&mut public).properties;
         let shown = public.authentication_configuration.iter().flat_map(texts).collect::<Vec<_>>();
-        let values = secrets.iter().flat_map(Parameters::iter).map(|(_, value)| value.clone());
+        let values = secrets.iter().flat_map(Parameters::iter).map(|(_, value)| Text::from(value));
         Ok((public, values.chain(given.into_iter().filter(|text| !shown.contains(text))).collect()))
     }
 }

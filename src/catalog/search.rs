@@ -77,7 +77,7 @@ impl Search {
             .chain(table.keys())
             .flat_map(|column| [Some(&*column.name), column.comment.as_deref()]);
         let parameters =
-            table.parameters.iter().flat_map(|map| map.iter()).flat_map(|(key, value)| [key.as_str(), value]);
+            table.parameters.iter().flat_map(|map| map.iter()).flat_map(|(key, value)| [key, value]);
         let mut texts = own.into_iter().chain(columns).flatten().chain(parameters).map(str::to_lowercase);
         match self.text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
             Some(whole) => texts.any(|text| text == whole),

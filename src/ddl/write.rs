@@ -78,7 +78,7 @@ fn columns(columns: &[Column]) -> Option<String> {
     }))
 }
 
-fn properties<'p>(clause: &str, entries: impl Iterator<Item = (&'p Text, &'p Text)>) -> String {
+fn properties<'p>(clause: &str, entries: impl Iterator<Item = (&'p str, &'p str)>) -> String {
     let lines: Vec<_> =
         entries.map(|(name, value)| Some(format!("{}={}", string(name), string(value)))).collect();
     block(lines.clone())
@@ -87,7 +87,7 @@ fn properties<'p>(clause: &str, entries: impl Iterator<Item = (&'p Text, &'p Tex
         .unwrap_or_default()
 }
 
-fn entries(parameters: &Option<Parameters>) -> impl Iterator<Item = (&Text, &Text)> {
+fn entries(parameters: &Option<Parameters>) -> impl Iterator<Item = (&str, &str)> {
     parameters.iter().flat_map(Parameters::iter)
 }
 

@@ -7,6 +7,7 @@ use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
 use super::envelope::{self, Checksum, Effort};
+use super::hashing::Places;
 use super::kv::{self, Find, Pages};
 use super::run::{Run, Tombstones};
 use crate::codec::{malformed, prefix_end};
@@ -22,7 +23,7 @@ struct ByMemory;
 
 impl Weighter<Checksum, Arc<Run>> for ByMemory {
     fn weight(&self, _: &Checksum, run: &Arc<Run>) -> u64 {
-        run.weight() as u64 + 128
+        (run.weight() + Places::BYTES_PER_ROW * run.len()) as u64 + 192
     }
 }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::chunks::Chunks;
+use super::directory::Directory;
 use super::kv::Find;
 use super::run::Run;
 use crate::error::Result;
@@ -14,6 +15,7 @@ use crate::error::Result;
 /// A forward-only position among the live rows.
 pub(super) struct Cursor<'a> {
     chunks: Chunks<'a>,
+    directory: Option<&'a Directory>,
     /// `None` once the chunks have run out.
     chunk: Option<Arc<Run>>,
     in_chunk: usize,
@@ -27,11 +29,13 @@ pub(super) struct Cursor<'a> {
 impl<'a> Cursor<'a> {
     pub(super) fn new(
         chunks: Chunks<'a>,
+        directory: Option<&'a Directory>,
         newest_first: impl Iterator<Item = &'a Arc<Run>>,
         start: &[u8],
     ) -> Result<Self> {
         let mut cursor = Self {
             chunks,
+            directory,
             chunk: None,
             in_chunk: 0,
             runs: newest_first.map(|run| (&**run, run.lower_bound(start))).collect(),
@@ -66,11 +70,10 @@ impl<'a> Cursor<'a> {
 
     /// Moves to the first row at or above `key`. Never moves back.
     pub(super) fn skip_to(&mut self, key: &[u8]) -> Result<()> {
-        if let Some(chunk) = &self.chunk {
-            self.in_chunk = chunk.gallop(self.in_chunk, key);
-            if self.in_chunk == chunk.len() {
-                self.load_chunk(key)?;
-            }
+        match &self.chunk {
+            Some(chunk) if chunk.ends_before(key) => self.load_chunk(key)?,
+            Some(chunk) => self.in_chunk = chunk.gallop(self.in_chunk, key),
+            None => {}
         }
         if self.least.is_some_and(|(least, _)| least < key) {
             for (run, position) in &mut self.runs {
@@ -82,7 +85,11 @@ impl<'a> Cursor<'a> {
     }
 
     fn load_chunk(&mut self, key: &[u8]) -> Result<()> {
-        self.chunk = self.chunks.find(Find::AtOrBefore(key))?;
+        self.chunk = self.directory.and_then(|directory| directory.around(key));
+        if self.chunk.is_none() {
+            self.chunk = self.chunks.find(Find::AtOrBefore(key))?;
+            self.directory.zip(self.chunk.as_ref()).inspect(|(directory, chunk)| directory.note(chunk));
+        }
         self.in_chunk = self.chunk.as_ref().map_or(0, |chunk| chunk.lower_bound(key));
         if self.chunk.as_ref().is_none_or(|chunk| self.in_chunk == chunk.len()) {
             self.chunk = self.chunks.find(Find::From(Bound::Excluded(key)))?;

@@ -9,7 +9,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::bloom::KeyHash;
+use super::hashing::KeyHash;
 use super::lanes::Lanes;
 use super::run::Run;
 
@@ -37,7 +37,18 @@ fn key_of(key: &[u8]) -> Key {
     (u128::from_be_bytes(start), SmallVec::from_slice(key))
 }
 
+/// The last known chunk that starts at or before `key`.
+#[inline]
+fn before(chunks: &BTreeMap<Key, Weak<Run>>, key: &[u8]) -> Option<Arc<Run>> {
+    chunks.range((Bound::Unbounded, Bound::Included(&key_of(key)))).next_back()?.1.upgrade()
+}
+
 impl Directory {
+    /// The chunk whose first and last keys enclose `key`, if it is known.
+    pub(super) fn around(&self, key: &[u8]) -> Option<Arc<Run>> {
+        before(&self.0.own().lock().chunks, key).filter(|chunk| !chunk.ends_before(key))
+    }
+
     /// The run that has `key` if any chunk does, and the key's place in it. `None` if that is not known.
     #[inline]
     pub(super) fn find(&self, key: &[u8], hash: KeyHash) -> Option<(Arc<Run>, Option<usize>)> {
@@ -47,16 +58,16 @@ impl Directory {
             *last = hash;
             return Some((Arc::clone(copy), Some(0)));
         }
-        let chunk =
-            chunks.range((Bound::Unbounded, Bound::Included(&key_of(key)))).next_back()?.1.upgrade()?;
-        let index = Some(chunk.lower_bound(key)).filter(|index| *index < chunk.len())?;
-        let is_there = chunk.key(index) == key;
-        if std::mem::replace(last, hash) == hash && is_there && chunk.row_weight(index) <= MAX_HOT_ROW_BYTES {
+        let chunk = before(chunks, key)?;
+        let Some(index) = chunk.find_by_hash(key, hash) else {
+            return (!chunk.ends_before(key)).then_some((chunk, None));
+        };
+        if std::mem::replace(last, hash) == hash && chunk.row_weight(index) <= MAX_HOT_ROW_BYTES {
             let mut row = Run::default();
             row.push(key, chunk.value(index));
             *copy = Some(Arc::new(row));
         }
-        Some((chunk, is_there.then_some(index)))
+        Some((chunk, Some(index)))
     }
 
     pub(super) fn note(&self, chunk: &Arc<Run>) {

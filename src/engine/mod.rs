@@ -5,13 +5,13 @@
 //! [journal], and from there in bulk into compressed [chunks].
 
 mod blobs;
-mod bloom;
 mod chunks;
 mod cursor;
 mod directory;
 mod envelope;
 #[cfg(all(test, feature = "import"))]
 mod fault_tests;
+mod hashing;
 mod inspect;
 mod journal;
 mod kv;

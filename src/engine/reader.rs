@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use super::bloom::KeyHash;
 use super::chunks::{ChunkCache, Chunks};
 use super::cursor::Cursor;
+use super::directory::Directory;
+use super::hashing::KeyHash;
 use super::journal::{Head, Held};
 use super::kv::{self, Find};
 use super::run::Run;
@@ -92,13 +93,17 @@ impl<'a> Reader<'a> {
         }
     }
 
+    fn directory(&self) -> Option<&Directory> {
+        Some(&*self.snapshot.memtable.directory).filter(|_| self.spill.is_none())
+    }
+
     fn runs_newest_first(&self) -> impl Iterator<Item = &Arc<Run>> {
         let durable = if self.spill.is_some() { &[] } else { self.snapshot.memtable.stack.runs() };
         durable.iter().chain(self.overlays[0]).chain(self.overlays[1]).rev()
     }
 
     pub(super) fn cursor(&self, start: &[u8]) -> Result<Cursor<'_>> {
-        Cursor::new(self.chunks(), self.runs_newest_first(), start)
+        Cursor::new(self.chunks(), self.directory(), self.runs_newest_first(), start)
     }
 
     fn newest(&self, key: &[u8]) -> Result<Option<Row>> {
@@ -108,7 +113,7 @@ impl<'a> Reader<'a> {
                 return Row::new(Arc::clone(run), index, versioned);
             }
         }
-        let directory = Some(&self.snapshot.memtable.directory).filter(|_| self.spill.is_none());
+        let directory = self.directory();
         if let Some((run, index)) = directory.and_then(|directory| directory.find(key, hash)) {
             return index.map_or(Ok(None), |index| Row::new(run, index, versioned));
         }

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use super::bloom::{Bloom, KeyHash};
+use super::hashing::{Bloom, KeyHash, Places};
 use crate::codec::{Decoder, malformed, put_varint, shared_prefix_len};
 use crate::error::Result;
 
@@ -25,13 +25,14 @@ struct Slot {
 pub(crate) struct Run {
     bytes: Vec<u8>,
     slots: Vec<Slot>,
-    /// Made when it is first asked for, by which time the run is shared and no longer changes.
+    /// These are made when first asked for, by which time the run is shared and no longer changes.
     bloom: OnceLock<Bloom>,
+    places: OnceLock<Option<Places>>,
 }
 
 impl Run {
     pub(crate) fn with_capacity(rows: usize, bytes: usize) -> Self {
-        Self { bytes: Vec::with_capacity(bytes), slots: Vec::with_capacity(rows), bloom: OnceLock::new() }
+        Self { bytes: Vec::with_capacity(bytes), slots: Vec::with_capacity(rows), ..Self::default() }
     }
 
     #[inline]
@@ -122,6 +123,21 @@ impl Run {
     pub(super) fn find(&self, key: &[u8]) -> Option<usize> {
         let index = self.lower_bound(key);
         (index < self.len() && self.key(index) == key).then_some(index)
+    }
+
+    /// [`Run::find`] in a run that is read often.
+    #[inline]
+    pub(super) fn find_by_hash(self: &Arc<Self>, key: &[u8], hash: KeyHash) -> Option<usize> {
+        match self.places.get_or_init(|| Places::of(self.slots.iter().map(|slot| self.key_in(slot)))) {
+            Some(places) => places.candidates(hash).find(|index| self.key(*index) == key),
+            None => self.find(key),
+        }
+    }
+
+    /// Whether every row is below `key`.
+    #[inline]
+    pub(super) fn ends_before(&self, key: &[u8]) -> bool {
+        self.slots.last().is_none_or(|slot| self.key_in(slot) < key)
     }
 
     /// False if the run surely lacks the key.

@@ -139,9 +139,9 @@ impl<'a> Call<'a> {
         let mut visit =
             named_catalog(glue, caller, request.catalog_id.as_deref(), request.region.as_deref())?;
         if let Some(guard) = &mut visit.guard {
-            let none = Text::default();
             let set = request.tags.iter().chain(request.tags_to_add.iter());
-            guard.request_tags = set.chain(request.tags_to_remove.iter().map(|key| (key, &none))).collect();
+            guard.request_tags =
+                set.chain(request.tags_to_remove.iter().map(|key| (key.as_str(), ""))).collect();
         }
         if request.transaction_id.is_some() {
             return Err(Fault::invalid(

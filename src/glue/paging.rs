@@ -15,6 +15,9 @@ use crate::model::name::folded;
 use crate::model::stream::{put_json, put_member, put_name};
 
 const SEAL_LEN: usize = 12;
+/// After this many items a page makes room for the rest.
+const SAMPLE: usize = 16;
+const MAX_RESERVED: usize = 7 << 20;
 
 /// The names or values of the last item given.
 pub(super) type Position = Vec<Text>;
@@ -119,6 +122,10 @@ impl<'c> Page<'c> {
             }
             out.extend_from_slice(if index == 0 { b"" } else { b"," });
             put(&mut out, item);
+            // A long page would otherwise be copied each time that it doubles.
+            if index == SAMPLE {
+                out.reserve((out.len() / SAMPLE * self.size.min(1000)).min(MAX_RESERVED));
+            }
         }
         out.push(b']');
         if items.peek().is_some() || (self.trails && last.is_some()) {

@@ -95,7 +95,7 @@ fn enum_projections(table: &Table) -> Vec<(Text, Vec<Text>)> {
         return Vec::new();
     }
     let entries = table.parameters.iter().flat_map(|parameters| parameters.iter());
-    let projection = |(name, kind): (&Text, &Text)| {
+    let projection = |(name, kind): (&str, &str)| {
         let column = name.strip_prefix("projection.")?.strip_suffix(".type")?;
         let values = table.parameter(&format!("projection.{column}.values"))?;
         let values = enum_values(values);

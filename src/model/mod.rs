@@ -21,6 +21,7 @@ pub(crate) mod file_format;
 mod function;
 pub(crate) mod hive_type;
 pub(crate) mod name;
+pub(crate) mod packed;
 mod parameters;
 mod partition;
 pub(crate) mod partition_name;

@@ -6,10 +6,24 @@ use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde::ser::{Serialize, Serializer};
 
 use super::Text;
+use super::packed::Packed;
 
 /// A map from text to text, kept in key order.
-#[derive(Clone, Default, PartialEq, Eq)]
-pub struct Parameters(Vec<(Text, Text)>);
+#[derive(Clone, Default)]
+pub struct Parameters(pub(super) Form);
+
+#[derive(Clone)]
+pub(super) enum Form {
+    Entries(Vec<(Text, Text)>),
+    /// As the store gives small maps out. The first change unpacks it.
+    Packed(Packed),
+}
+
+impl Default for Form {
+    fn default() -> Self {
+        Self::Entries(Vec::new())
+    }
+}
 
 impl Parameters {
     /// An empty map.
@@ -18,25 +32,49 @@ impl Parameters {
     }
 
     pub(crate) fn from_sorted(entries: Vec<(Text, Text)>) -> Self {
-        Self(entries)
+        Self(Form::Entries(entries))
+    }
+
+    #[inline]
+    fn entry(&self, index: usize) -> (&str, &str) {
+        match &self.0 {
+            Form::Entries(entries) => (&entries[index].0, &entries[index].1),
+            Form::Packed(packed) => packed.entry(index),
+        }
     }
 
     fn position(&self, key: &str) -> Result<usize, usize> {
-        self.0.binary_search_by(|(candidate, _)| candidate.as_str().cmp(key))
+        match &self.0 {
+            Form::Entries(entries) => entries.binary_search_by(|(candidate, _)| candidate.as_str().cmp(key)),
+            Form::Packed(_) => match self.iter().take_while(|(candidate, _)| *candidate < key).count() {
+                index if index < self.len() && self.entry(index).0 == key => Ok(index),
+                index => Err(index),
+            },
+        }
+    }
+
+    fn change<T>(&mut self, change: impl FnOnce(&mut Vec<(Text, Text)>) -> T) -> T {
+        let mut entries = match &mut self.0 {
+            Form::Entries(entries) => std::mem::take(entries),
+            Form::Packed(_) => self.iter().map(|(key, value)| (key.into(), value.into())).collect(),
+        };
+        let outcome = change(&mut entries);
+        self.0 = Form::Entries(entries);
+        outcome
     }
 
     /// The value under `key`.
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.position(key).ok().map(|index| self.0[index].1.as_str())
+        self.position(key).ok().map(|index| self.entry(index).1)
     }
 
     /// Sets a value, and returns the one it replaces.
     pub fn insert(&mut self, key: impl Into<Text>, value: impl Into<Text>) -> Option<Text> {
         let (key, value) = (key.into(), value.into());
         match self.position(&key) {
-            Ok(index) => Some(std::mem::replace(&mut self.0[index].1, value)),
+            Ok(index) => self.change(|entries| Some(std::mem::replace(&mut entries[index].1, value))),
             Err(index) => {
-                self.0.insert(index, (key, value));
+                self.change(|entries| entries.insert(index, (key, value)));
                 None
             }
         }
@@ -44,24 +82,37 @@ impl Parameters {
 
     /// Removes a key, and returns its value.
     pub fn remove(&mut self, key: &str) -> Option<Text> {
-        self.position(key).ok().map(|index| self.0.remove(index).1)
+        self.position(key).ok().map(|index| self.change(|entries| entries.remove(index).1))
     }
 
     /// The entries in key order.
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&Text, &Text)> {
-        self.0.iter().map(|(key, value)| (key, value))
+    #[inline]
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
+        (0..self.len()).map(|index| self.entry(index))
     }
 
     /// The number of entries.
+    #[inline]
     pub fn len(&self) -> usize {
-        self.0.len()
+        match &self.0 {
+            Form::Entries(entries) => entries.len(),
+            Form::Packed(packed) => packed.len(),
+        }
     }
 
     /// Whether there are no entries.
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.len() == 0
     }
 }
+
+impl PartialEq for Parameters {
+    fn eq(&self, other: &Self) -> bool {
+        self.len() == other.len() && self.iter().eq(other.iter())
+    }
+}
+
+impl Eq for Parameters {}
 
 /// Of entries with the same key, the last one stays.
 impl<K: Into<Text>, V: Into<Text>> FromIterator<(K, V)> for Parameters {
@@ -72,7 +123,7 @@ impl<K: Into<Text>, V: Into<Text>> FromIterator<(K, V)> for Parameters {
             entries.sort_by(|a, b| a.0.cmp(&b.0));
             entries.dedup_by(|a, b| a.0 == b.0);
         }
-        Self(entries)
+        Self::from_sorted(entries)
     }
 }
 

@@ -43,7 +43,7 @@ impl Table {
             ("comment", &self.description),
         ];
         let members =
-            members.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value.as_ref()?)));
+            members.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value.as_deref()?)));
         let of_serde = serde.parameters.iter().flat_map(Parameters::iter);
         let own =
             self.parameters.iter().flat_map(Parameters::iter).map(|(name, value)| (name.to_string(), value));
@@ -93,7 +93,7 @@ impl Table {
             .transpose()?
             .into_iter()
             .for_each(|format| self.set_file_format(format));
-        properties.iter().try_for_each(|(name, value)| self.put_property(name, Some(value.clone())))
+        properties.iter().try_for_each(|(name, value)| self.put_property(name, Some(value.into())))
     }
 
     /// Sets or removes a property of a table that exists.

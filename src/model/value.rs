@@ -288,31 +288,65 @@ pub(crate) fn put_values(types: &[KeyType], values: &[impl AsRef<str>], out: &mu
     }
 }
 
+/// Reads the next component. At the end of the list it gives `None`, and leaves the end unread.
+#[inline]
+fn take_value(input: &mut Decoder<'_>) -> Result<Option<Text>> {
+    let start = input.0;
+    Ok(Some(match input.byte()? {
+        END | END_SPELLED => {
+            input.0 = start;
+            return Ok(None);
+        }
+        TEXT | UNFIT => take_text(input)?.as_ref().into(),
+        tag if INTEGERS.contains(&tag) => {
+            let sign = if tag < INTEGER_ZERO { -1 } else { 0 };
+            let body = input.take(integer_len(tag))?;
+            let number = body.iter().fold(sign, |number: i64, byte| number << 8 | i64::from(*byte));
+            itoa::Buffer::new().format(number).into()
+        }
+        _ => {
+            let (component, rest) = start.split_at(component_len(start).ok_or_else(malformed)?);
+            input.0 = rest;
+            Decimal::read(component).spelling().into()
+        }
+    }))
+}
+
+/// Reads the end of a list, and gives its values as they were spelled.
+#[inline]
+fn spelled(usual: Vec<Text>, mut end: Decoder<'_>) -> Result<Vec<Text>> {
+    match end.byte()? {
+        END => Ok(usual),
+        _ => usual.iter().map(|_| Ok(take_text(&mut end)?.as_ref().into())).collect(),
+    }
+}
+
 /// Reads what [`put_values`] wrote, exactly as it was spelled.
 pub(crate) fn read_values(bytes: &[u8], expected: usize) -> Result<Vec<Text>> {
-    let mut values = Vec::with_capacity(expected);
-    let mut input = Decoder(bytes);
-    loop {
-        let start = input.0;
-        let value = match input.byte()? {
-            END => return Ok(values),
-            END_SPELLED => {
-                return values.iter().map(|_| Ok(take_text(&mut input)?.as_ref().into())).collect();
-            }
-            TEXT | UNFIT => take_text(&mut input)?.as_ref().into(),
-            tag if INTEGERS.contains(&tag) => {
-                let sign = if tag < INTEGER_ZERO { -1 } else { 0 };
-                let body = input.take(integer_len(tag))?;
-                let number = body.iter().fold(sign, |number: i64, byte| number << 8 | i64::from(*byte));
-                itoa::Buffer::new().format(number).into()
-            }
-            _ => {
-                let (component, rest) = start.split_at(component_len(start).ok_or_else(malformed)?);
-                input.0 = rest;
-                Decimal::read(component).spelling().into()
-            }
-        };
+    let (mut values, mut input) = (Vec::with_capacity(expected), Decoder(bytes));
+    while let Some(value) = take_value(&mut input)? {
         values.push(value);
+    }
+    spelled(values, input)
+}
+
+/// [`read_values`] for lists in key order, most of which start as the one before does.
+#[derive(Default)]
+pub(crate) struct ValuesReader {
+    /// Those of the last list, each with where its component ends.
+    values: Vec<(Text, usize)>,
+}
+
+impl ValuesReader {
+    /// The first `shared` bytes are those of the last list.
+    #[inline]
+    pub(crate) fn read(&mut self, bytes: &[u8], shared: usize) -> Result<Vec<Text>> {
+        while self.values.pop_if(|(_, end)| *end > shared).is_some() {}
+        let mut input = Decoder(&bytes[self.values.last().map_or(0, |(_, end)| *end)..]);
+        while let Some(value) = take_value(&mut input)? {
+            self.values.push((value, bytes.len() - input.0.len()));
+        }
+        spelled(self.values.iter().map(|(value, _)| value.clone()).collect(), input)
     }
 }
 

@@ -28,7 +28,7 @@ pub(crate) struct Sight(Vec<Text>);
 impl Sight {
     fn hide_parameters(parameters: &mut Option<Parameters>) {
         let is_shown =
-            |(name, _): &(&Text, &Text)| !SCHEMA_PARAMETERS.iter().any(|start| name.starts_with(start));
+            |(name, _): &(&str, &str)| !SCHEMA_PARAMETERS.iter().any(|start| name.starts_with(start));
         *parameters = parameters.as_ref().map(|all| all.iter().filter(is_shown).collect());
     }
 

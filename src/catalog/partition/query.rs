@@ -6,10 +6,12 @@ use super::PartitionSet;
 use super::row::RowDecoder;
 use super::walk::{Segment, Walk};
 use crate::catalog::View;
+use crate::codec::shared_prefix_len;
 use crate::engine::Run;
 use crate::error::{Error, Result};
 use crate::filter::{Dialect, Filter};
 use crate::model::Partition;
+use crate::model::value::ValuesReader;
 
 /// Rows are copied out in batches that double from the first size to the second.
 const BATCHES: [usize; 2] = [256, 4096];
@@ -212,6 +214,7 @@ impl<'v> IntoIterator for Partitions<'v> {
             rows: Run::default(),
             next: 0,
             has_more: true,
+            values: ValuesReader::default(),
             decoder: RowDecoder::default(),
         }
     }
@@ -223,6 +226,7 @@ pub struct PartitionIter<'v> {
     rows: Run,
     next: usize,
     has_more: bool,
+    values: ValuesReader,
     decoder: RowDecoder,
 }
 
@@ -240,11 +244,14 @@ impl PartitionIter<'_> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn decode_next(&mut self) -> Result<Partition> {
         let (view, set) = (self.query.view, self.query.set.as_ref().map_err(Error::clone)?);
+        let encoded = |index| &self.rows.key(index)[set.prefix.len()..];
+        let shared =
+            self.next.checked_sub(1).map_or(0, |last| shared_prefix_len(encoded(last), encoded(self.next)));
         let (values, row) =
-            (set.values_in(self.rows.key(self.next))?, self.rows.value(self.next).unwrap_or_default());
+            (self.values.read(encoded(self.next), shared)?, self.rows.value(self.next).unwrap_or_default());
         self.next += 1;
         let mut partition = self.decoder.decode(view, None, values, row)?;
         set.situate(view, &mut partition);

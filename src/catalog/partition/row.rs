@@ -17,6 +17,7 @@ use crate::catalog::{Transaction, View};
 use crate::codec::{Decoder, put_bytes, put_optional, put_varint, unzigzag, zigzag};
 use crate::engine::{BlobId, Reader};
 use crate::error::Result;
+use crate::model::packed::Packer;
 use crate::model::{Parameters, Partition, Shared, StorageDescriptor, StorageFormat, Text, Timestamp};
 
 const HAS_LAST_ACCESS: u8 = 1;
@@ -55,7 +56,7 @@ fn put_time(out: &mut Vec<u8>, time: Timestamp) {
 
 #[inline]
 fn take_time(input: &mut Decoder<'_>) -> Result<Timestamp> {
-    let packed = input.varint()?;
+    let packed = input.long_varint()?;
     let number = unzigzag(packed >> 1);
     Ok(if packed & 1 == 0 { Timestamp::from_seconds(number) } else { Timestamp::from_micros(number) })
 }
@@ -75,18 +76,16 @@ fn put_parameter_values(out: &mut Vec<u8>, parameters: Option<&Parameters>) {
 }
 
 #[inline]
-fn take_parameters(input: &mut Decoder<'_>, names: Option<&Vec<Text>>) -> Result<Option<Parameters>> {
-    let Some(names) = names else { return Ok(None) };
-    let mut entries = Vec::with_capacity(names.len());
+fn take_parameters(input: &mut Decoder<'_>, names: &[Text], packer: &mut Packer) -> Result<Parameters> {
+    packer.begin(names.len());
     for name in names {
-        let packed = input.varint()?;
-        let value = match packed & 1 {
-            0 => itoa::Buffer::new().format(packed >> 1).into(),
-            _ => input.text_of((packed >> 1) as usize)?.into(),
-        };
-        entries.push((name.clone(), value));
+        packer.text(name);
+        match input.long_varint()? {
+            packed if packed & 1 == 0 => packer.number(packed >> 1),
+            packed => packer.text(input.text_of((packed >> 1) as usize)?),
+        }
     }
-    Ok(Some(Parameters::from_sorted(entries)))
+    packer.finish()
 }
 
 pub(in crate::catalog) fn shape_id_in(row: &[u8]) -> Result<BlobId> {
@@ -197,11 +196,12 @@ impl RowEncoder {
 pub(crate) struct RowDecoder {
     shape: Option<(BlobId, Arc<Shape>)>,
     location: String,
+    packer: Packer,
 }
 
 impl RowDecoder {
     /// The partition in a row, without the names of its table. `reader` saves opening another.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn decode(
         &mut self,
         view: &View,
@@ -229,17 +229,21 @@ impl RowDecoder {
         } else {
             (flags & LOCATION_IN_ROW != 0).then(|| input.text().map(Text::from)).transpose()?
         };
+        let mut parameters = |names: &Option<Vec<Text>>| match names {
+            Some(names) => take_parameters(&mut input, names, &mut self.packer).map(Some),
+            None => Ok(None),
+        };
         let storage_descriptor = match &shape.format {
             None => None,
             Some(format) => Some(StorageDescriptor {
-                parameters: take_parameters(&mut input, shape.descriptor_parameters.as_ref())?,
+                parameters: parameters(&shape.descriptor_parameters)?,
                 columns: shape.columns.clone(),
                 location,
                 format: format.clone(),
             }),
         };
         Ok(Partition {
-            parameters: take_parameters(&mut input, shape.parameters.as_ref())?,
+            parameters: parameters(&shape.parameters)?,
             values,
             creation_time: birth.time,
             last_access_time,

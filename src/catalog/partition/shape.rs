@@ -80,12 +80,14 @@ impl Record for ShapeRecord {
 }
 
 fn names(parameters: Option<&Parameters>) -> Option<Vec<Text>> {
-    Some(parameters?.iter().map(|(name, _)| name.clone()).collect())
+    Some(parameters?.iter().map(|(name, _)| name.into()).collect())
 }
 
 fn has_names(parameters: Option<&Parameters>, names: Option<&Vec<Text>>) -> bool {
     match (parameters, names) {
-        (Some(parameters), Some(names)) => parameters.iter().map(|(name, _)| name).eq(names),
+        (Some(parameters), Some(names)) => {
+            parameters.iter().map(|(name, _)| name).eq(names.iter().map(Text::as_str))
+        }
         (parameters, names) => parameters.is_none() && names.is_none(),
     }
 }

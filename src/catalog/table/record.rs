@@ -17,6 +17,7 @@ use crate::codec::{Decoder, Record, put_optional, put_varint, zigzag};
 use crate::engine::{BlobId, Reader};
 use crate::error::{Error, Quoted, Result};
 use crate::model::name::stored_name;
+use crate::model::packed::Packer;
 use crate::model::shape::is_member;
 use crate::model::{Columns, Parameters, StorageDescriptor, Table, Text, Timestamp, VersionId};
 
@@ -217,10 +218,12 @@ fn text(stored: &ArchivedOption<ArchivedString>) -> Option<Text> {
     stored.as_deref().map(Text::from)
 }
 
-fn parameters(stored: Option<&[ArchivedEntry]>) -> Option<Parameters> {
-    Some(Parameters::from_sorted(
-        stored?.iter().map(|entry| (entry.name.as_str().into(), entry.value.as_str().into())).collect(),
-    ))
+fn parameters(stored: Option<&[ArchivedEntry]>) -> Result<Option<Parameters>> {
+    let Some(entries) = stored else { return Ok(None) };
+    let mut packer = Packer::default();
+    packer.begin(entries.len());
+    entries.iter().flat_map(|entry| [&entry.name, &entry.value]).for_each(|text| packer.text(text));
+    packer.finish().map(Some)
 }
 
 /// The table in a version's row, without the members that its keys supply.
@@ -235,7 +238,7 @@ pub(in crate::catalog) fn decode_version(caches: &Caches, reader: &Reader<'_>, r
             Some(descriptor) => Some(StorageDescriptor {
                 columns: columns(&descriptor.columns)?,
                 location: text(&descriptor.location),
-                parameters: parameters(descriptor.parameters.as_deref()),
+                parameters: parameters(descriptor.parameters.as_deref())?,
                 format: caches.format(reader, &descriptor.format)?,
             }),
         };
@@ -246,7 +249,7 @@ pub(in crate::catalog) fn decode_version(caches: &Caches, reader: &Reader<'_>, r
             owner: text(&record.owner),
             table_type: text(&record.table_type),
             created_by: text(&record.created_by),
-            parameters: parameters(record.parameters.as_deref()),
+            parameters: parameters(record.parameters.as_deref())?,
             retention: Some(record.retention.into()),
             is_registered_with_lake_formation: Some(record.flags[0]),
             is_multi_dialect_view: Some(record.flags[1]),

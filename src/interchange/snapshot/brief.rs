@@ -77,8 +77,7 @@ pub(super) fn put_partition(partition: &Partition, model: &Partition, out: &mut 
         .flatten()
         .zip(&mut digits)
         .map(|(time, digits)| digits.format(time.as_micros()));
-    let parameters =
-        maps(partition).into_iter().flatten().flat_map(Parameters::iter).map(|(_, value)| value.as_str());
+    let parameters = maps(partition).into_iter().flatten().flat_map(Parameters::iter).map(|(_, value)| value);
     let fields =
         partition.values.iter().map(Text::as_str).chain(micros).chain(partition.location()).chain(parameters);
     is_like(partition, model) && put_line("like", fields.map(Some), out)
@@ -91,7 +90,7 @@ pub(super) fn partition(line: &str, model: &Partition) -> Option<Partition> {
     }
     fn parameters<'a>(model: &Parameters, fields: &mut impl Iterator<Item = &'a str>) -> Option<Parameters> {
         let entries: Vec<_> =
-            model.iter().zip(fields).map(|((name, _), value)| (name.clone(), value.into())).collect();
+            model.iter().zip(fields).map(|((name, _), value)| (name.into(), value.into())).collect();
         (entries.len() == model.len()).then(|| Parameters::from_sorted(entries))
     }
     let fields = &mut line.split('\t');

@@ -20,9 +20,8 @@ struct Request {
 
 fn properties(database: &Database) -> Parameters {
     let own = [("comment", &database.description), ("location", &database.location_uri)];
-    let parameters =
-        database.parameters.iter().flat_map(Parameters::iter).map(|(name, value)| (name.as_str(), value));
-    parameters.chain(own.into_iter().filter_map(|(name, value)| Some((name, value.as_ref()?)))).collect()
+    let parameters = database.parameters.iter().flat_map(Parameters::iter);
+    parameters.chain(own.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?)))).collect()
 }
 
 fn with_properties(database: Database, mut properties: Parameters) -> Database {

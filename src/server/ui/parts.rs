@@ -62,7 +62,7 @@ pub(super) fn properties(heading: &str, all: Option<&Parameters>) -> Markup {
     html! { @if let Some(all) = all.filter(|all| !all.is_empty()) {
         h2 { (heading) }
         (grid(&["Name", "Value"], html! { @for (name, value) in all.iter() {
-            tr { td { code { (name.as_str()) } } td { (hidden_if_secret(name, value)) } }
+            tr { td { code { (name) } } td { (hidden_if_secret(name, value)) } }
         } }))
     } }
 }
