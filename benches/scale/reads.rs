@@ -111,7 +111,7 @@ pub fn growth(small: &Data) {
         catalogs.each_ref().map(|(catalog, data)| {
             let (later, first) = (Data::new(usize::MAX / 2), data.partitions + round * 1200);
             let add = |number| {
-                drop(catalog.write(|tx| tx.add_partition(DATABASE, EVENTS, later.partition(number))).unwrap())
+                _ = catalog.write(|tx| tx.add_partition(DATABASE, EVENTS, later.partition(number))).unwrap()
             };
             seconds(|| (first..first + 1200).for_each(add)) / 1200.0
         })

@@ -57,7 +57,7 @@ impl Estate {
         Ok(Self::new(view, Source::Commit, name, fingerprint))
     }
 
-    /// The snapshot that one of the model's imports stored. `None` is the latest.
+    /// The tables as one of the model's imports found them. `None` is the latest.
     pub fn of_import(view: View, number: Option<u64>) -> Result<Self> {
         let (ModelImport { number, fingerprint, .. }, pages) = snapshot::find(&view, number)?;
         let source = Source::Snapshot(pages.into_iter().collect());

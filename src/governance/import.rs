@@ -153,7 +153,7 @@ fn import(tx: &mut Transaction, estate: &Estate, skipped: &Skipped) -> Result<Mo
 }
 
 impl ModelEdit<'_> {
-    /// Adds Types and Elements for what is new, refreshes vendor metadata, and stores a snapshot of the estate.
+    /// Adds Types and Elements for what is new, refreshes vendor metadata, and stores a copy of the estate.
     ///
     /// It changes no governed meaning, so a drift is still found afterwards.
     pub fn import(&mut self, estate: &Estate) -> Result<ModelReport> {

@@ -46,7 +46,7 @@ impl ModelEdit<'_> {
     }
 
     /// Removes a waiver.
-    pub fn unwaive(&mut self, code: Code, subject: &str) -> Result<()> {
+    pub fn delete_waiver(&mut self, code: Code, subject: &str) -> Result<()> {
         if self.tx.entry(WAIVERS, &key(code, subject))?.is_none() {
             let message = format!(
                 "{code} is not waived for {}; `gluestore model show` lists the waivers",

@@ -23,7 +23,9 @@ def browser():
     with sync_playwright() as playwright:
         program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
         assert program, "these tests need Chromium or Chrome on the PATH"
-        yield playwright.chromium.launch(executable_path=program, args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"])
+        yield playwright.chromium.launch(
+            executable_path=program, args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        )
 
 
 @pytest.fixture
@@ -139,7 +141,7 @@ def test_a_walk_from_the_front_page(page, tmp_path):
         follow(page, "Versions")
         look(page, "versions")
         follow(page, "Compare with 0")
-        expect(page.locator("tr", has=page.locator(".bad")).first).to_contain_text("column id")
+        expect(page.locator("tr", has=page.locator(".bad"))).to_contain_text(["column legacy", "column id"])
         expect(main).to_contain_text("db.password")
         expect(main).not_to_contain_text("hunter2")
         look(page, "compare")
@@ -177,10 +179,16 @@ def test_the_audit_the_registry_and_the_storage(page, tmp_path):
         boto3.Session().client("glue", endpoint_url=url).create_schema(
             SchemaName="orders",
             DataFormat="AVRO",
+            Compatibility="BACKWARD",
             SchemaDefinition=json.dumps({"type": "record", "name": "Order", "fields": fields}),
         )
         page.goto(f"{url}/ui/")
-        for link, shown in [("Audit", "field-type-drift"), ("Schemas", "AVRO"), ("orders", MARKUP), ("Storage", "partitions")]:
+        for link, shown in [
+            ("Audit", "field-type-drift"),
+            ("Schemas", "AVRO"),
+            ("orders", MARKUP),
+            ("Storage", "partitions"),
+        ]:
             follow(page, link)
             expect(page.locator("main")).to_contain_text(shown)
             look(page, link.lower())
@@ -195,7 +203,7 @@ def test_the_audit_the_registry_and_the_storage(page, tmp_path):
 
 def test_a_visitor_signs_in_and_sees_what_its_policies_allow(page, tmp_path):
     run(tmp_path, "import", EXAMPLES / "lake.json")
-    run(tmp_path, "sql", "ALTER TABLE lake.orders ADD COLUMNS (margin int)")
+    run(tmp_path, "sql", "ALTER TABLE raw.countries ADD COLUMNS (margin int)")
     with serving(tmp_path, "--auth", EXAMPLES / "principals.json") as (_, url):
         page.goto(f"{url}/ui/tables?db=lake")
         for secret in ["wrong", "change-this-too"]:
@@ -208,7 +216,9 @@ def test_a_visitor_signs_in_and_sees_what_its_policies_allow(page, tmp_path):
         expect(page.locator("tbody")).to_contain_text("events")
         for path in ["", "tables?db=lake", "tables?q=", "history", "changes?from=0", "changes?from=1", "?at=1"]:
             assert page.goto(f"{url}/ui/{path}").status == 200
-            assert not {"orders", "raw", "margin"} & set(page.locator("main").inner_text().replace(".", " ").split()), path
+            assert not {"orders", "raw", "margin"} & set(page.locator("main").inner_text().replace(".", " ").split()), (
+                path
+            )
         for view in ["table", "partitions", "versions", "history", "compare", "changes"]:
             assert page.goto(f"{url}/ui/{view}?db=lake&table=orders&from=0").status == 403, view
         for path in ["audit", "storage", "schemas", "tables?db=raw", "?account=000000000000"]:

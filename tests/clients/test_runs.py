@@ -20,7 +20,11 @@ def define(glue):
     actions = [{"JobName": "extract"}, {"CrawlerName": "scan"}]
     glue.create_trigger(Name="start", WorkflowName="nightly", Type="ON_DEMAND", Actions=actions)
     for job, logical, conditions in [
-        ("load", "AND", [{"JobName": "extract", "State": "SUCCEEDED"}, {"CrawlerName": "scan", "CrawlState": "SUCCEEDED"}]),
+        (
+            "load",
+            "AND",
+            [{"JobName": "extract", "State": "SUCCEEDED"}, {"CrawlerName": "scan", "CrawlState": "SUCCEEDED"}],
+        ),
         ("alarm", "ANY", [{"JobName": "extract", "State": "FAILED"}, {"JobName": "load", "State": "FAILED"}]),
         ("publish", "ANY", [{"JobName": "load", "State": "SUCCEEDED"}]),
     ]:

@@ -53,9 +53,9 @@ def typed_partition(values, location):
 
 
 COMMANDS_BEFORE = [
-    f"gluestore import {EXAMPLES / 'lake.json'} -m 'the example'",
+    "gluestore import lake.json -m 'the example'",
     "gluestore label first",
-    "gluestore sql \"ALTER TABLE lake.orders SET TBLPROPERTIES ('owner' = 'finance')\"",
+    "gluestore sql \"ALTER TABLE lake.events SET TBLPROPERTIES ('owner' = 'finance')\"",
     "gluestore rename raw.countries lake.countries",
     "gluestore sql 'DROP TABLE raw.access_logs'",
     "catalog-compact --keep-history 2",
@@ -63,12 +63,12 @@ COMMANDS_BEFORE = [
     "gluestore retention --keep-history 1000 --keep-versions 100",
     "gluestore model import",
     "gluestore model allow lake.countries.region eu us",
-    "gluestore sql 'ALTER TABLE lake.orders ADD COLUMNS (coupon string)'",
+    "gluestore sql 'ALTER TABLE lake.events ADD COLUMNS (coupon string)'",
     "gluestore audit --fail-on never",
-    "gluestore model waive field-added lake.orders.coupon --reason 'On trial'",
-    f"gluestore audit {EXAMPLES / 'lake.json'} --fail-on never",
-    f"gluestore deploy {EXAMPLES / 'stack.yaml'} --stack site --parameter Logs=site-logs",
-    f"gluestore import {EXAMPLES / 'lake.json'} --account 210987654321 --region eu-west-1",
+    "gluestore model waive field-unmapped lake.events.coupon --reason 'On trial'",
+    "gluestore audit lake.json --fail-on never",
+    "gluestore deploy stack.yaml --stack site --parameter Logs=site-logs",
+    "gluestore import lake.json --account 210987654321 --region eu-west-1",
     "gluestore key add alias/glue",
 ]
 WRITES = [
@@ -79,7 +79,7 @@ WRITES = [
             **TYPED,
             "PartitionInputList": [
                 typed_partition(["-300", "-1.5", "2026-08-01", "2026-08-01 09:30:00", "é"], "s3://example-lake/a/"),
-                typed_partition(["07", "1.50", "2026-8-2", "2026-08-02T09:30:00Z", ""], "s3://example-lake/b/"),
+                typed_partition(["07", "1.50", "2026-8-2", "2026-08-02T09:30:00Z", " "], "s3://example-lake/b/"),
                 {"Values": ["__HIVE_DEFAULT_PARTITION__", "0", "unknown", "never", "a/b"]},
             ],
         },
@@ -90,7 +90,10 @@ WRITES = [
     ("CreatePartitionIndex", {**EVENTS, "PartitionIndex": {"IndexName": "by_region", "Keys": ["region"]}}),
     ("GetPartitionIndexes", EVENTS),
     ("UpdateColumnStatisticsForTable", {**EVENTS, "ColumnStatisticsList": [STATISTICS]}),
-    ("UpdateColumnStatisticsForPartition", {**EVENTS, "PartitionValues": PARTITION, "ColumnStatisticsList": [STATISTICS]}),
+    (
+        "UpdateColumnStatisticsForPartition",
+        {**EVENTS, "PartitionValues": PARTITION, "ColumnStatisticsList": [STATISTICS]},
+    ),
     ("DeletePartition", {**EVENTS, "PartitionValues": ["2026-08-02", "eu"]}),
     ("CreateUserDefinedFunction", {"DatabaseName": "lake", "FunctionInput": {"FunctionName": "f", "ClassName": "a.F"}}),
     ("TagResource", {"ResourceArn": ARN + "database/lake", "TagsToAdd": {"team": "data"}}),
@@ -138,7 +141,10 @@ WRITES = [
     ("RegisterSchemaVersion", {**SCHEMA, "SchemaDefinition": avro("id", "total")}),
     ("PutSchemaVersionMetadata", {**FIRST_VERSION, "MetadataKeyValue": {"MetadataKey": "k", "MetadataValue": "v"}}),
     ("CreateClassifier", {"JsonClassifier": {"Name": "lines", "JsonPath": "$[*]"}}),
-    ("CreateJob", {"Name": "load", "Role": ROLE, "Command": {"Name": "glueetl", "ScriptLocation": "s3://example/a.py"}}),
+    (
+        "CreateJob",
+        {"Name": "load", "Role": ROLE, "Command": {"Name": "glueetl", "ScriptLocation": "s3://example/a.py"}},
+    ),
     (
         "CreateCrawler",
         {
@@ -186,7 +192,6 @@ READS = [
     *((name, {}) for name in ["GetClassifiers", "GetJobs", "GetTriggers", "ListCrawlers", "ListWorkflows"]),
 ]
 READS_THAT_NO_SNAPSHOT_ANSWERS = [
-    ("GetDatabases", {"CatalogId": "210987654321"}),
     ("GetCrawlers", {}),
     ("GetJobRuns", {"JobName": "load"}),
     ("GetWorkflowRuns", {"Name": "night", "IncludeGraph": True}),
@@ -202,9 +207,9 @@ COMMANDS = [
     "gluestore retention --json",
     "gluestore model show --json",
     "gluestore model show lake.countries --json",
-    "gluestore model imports --json",
-    "gluestore model waivers --json",
-    "gluestore audit --history --json",
+    "gluestore audit --runs --json",
+    "gluestore audit --no-record --fail-on never --json",
+    "gluestore audit --no-record --fail-on never --model-import 1 --json",
     "gluestore deploy --stack site --delete --dry-run",
 ]
 
@@ -226,6 +231,7 @@ def write_lines(path, lines):
 
 
 def write(fixture):
+    shutil.copytree(EXAMPLES, ".", dirs_exist_ok=True)
     for command in COMMANDS_BEFORE:
         run(command)
     server = subprocess.Popen(["gluestore", "serve", "--listen", "127.0.0.1:0"], stdout=subprocess.PIPE, text=True)
@@ -243,7 +249,7 @@ def write(fixture):
     run(f"gluestore backup {fixture / 'backup'}")
     run(f"catalog-dump --format snapshot --secrets > {fixture / 'snapshot'}")
     shutil.copyfile("catalog.gluestore.keys", fixture / "keys")
-    commands = [*COMMANDS, f"echo {sealed['ENCRYPTED_PASSWORD']} | gluestore key decrypt"]
+    commands = [*COMMANDS, f"gluestore key decrypt {sealed['ENCRYPTED_PASSWORD']}"]
     write_lines(fixture / "commands.ndjson", [(command, run(command)) for command in commands])
 
 

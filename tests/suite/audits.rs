@@ -270,7 +270,7 @@ fn the_gate_the_waivers_and_the_reports() {
         ["error", "warning", "info", "never", "semi-structured-column", "field-removed,error", "typo"];
     assert_eq!(gates.map(|gate| audit(&["old.json", "--fail-on", gate]).status), [0, 1, 1, 0, 1, 0, 2]);
     assert_eq!(
-        [&["one.json"][..], &["one.json", "--partial"], &["--snapshot"], &[]]
+        [&["one.json"][..], &["one.json", "--partial"], &["--model-import"], &[]]
             .map(|flags| audit(flags).status),
         [1, 0, 0, 2]
     );
@@ -298,7 +298,7 @@ fn the_gate_the_waivers_and_the_reports() {
             .unwrap();
     assert_eq!(json!([json["findings"][1], json["waived"][0]["waiver"]]), json!([null, "until May"]));
     assert!(std::fs::read(folder.store()).unwrap() == before);
-    folder.ok(&["gluestore", "model", "waive", "field-removed", "lake.t", "--remove"]);
+    folder.ok(&["gluestore", "model", "waive", "field-removed", "lake.t", "--delete"]);
     assert_eq!(audit(&["new.json"]).status, 1);
 }
 

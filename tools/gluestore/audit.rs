@@ -20,9 +20,9 @@ pub struct Audit {
     /// Audit the catalog as it was: a commit number, a label, a date or time, or an age such as 2h
     #[arg(long, value_name = "REV", group = "source")]
     at: Option<Revision>,
-    /// Audit the snapshot that a model import stored [default: the latest]
+    /// Audit the tables as an import into the model found them [default: the latest]
     #[arg(long, value_name = "N", group = "source")]
-    snapshot: Option<Option<u64>>,
+    model_import: Option<Option<u64>>,
     /// List the recorded audits instead, newest first
     #[arg(long, group = "source")]
     runs: bool,
@@ -71,7 +71,7 @@ impl Audit {
     }
 
     fn estate(&self, catalog: &Catalog, target: &Target) -> Outcome<Estate> {
-        match (&self.at, self.snapshot) {
+        match (&self.at, self.model_import) {
             (Some(revision), _) => {
                 Ok(self.estate.narrowed(Estate::of_view(catalog.view_at(revision.clone())?)?))
             }

@@ -14,7 +14,7 @@ pub struct Label {
     /// The commit: a number, a label, a date or time, or an age such as 2h [default: the latest]
     #[arg(value_name = "REV")]
     revision: Option<Revision>,
-    /// Remove the label, so that its commit can be pruned
+    /// Delete the label, so that its commit can be pruned
     #[arg(short, long, requires = "name", conflicts_with_all = ["revision", "force"])]
     delete: bool,
     /// Move the label if it names another commit

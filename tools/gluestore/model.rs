@@ -93,11 +93,11 @@ pub struct Waive {
     /// DB, DB.TABLE or DB.TABLE.COLUMN, with all that is in it; * for everything
     subject: String,
     /// Why; reports show it
-    #[arg(long, required_unless_present = "remove")]
+    #[arg(long, required_unless_present = "delete")]
     reason: Option<String>,
-    /// Remove the waiver
+    /// Delete the waiver
     #[arg(long, conflicts_with = "reason")]
-    remove: bool,
+    delete: bool,
     #[command(flatten)]
     change: Change,
 }
@@ -232,7 +232,7 @@ impl Command {
                 change.conclude(&change.write(&open(target)?, &format!("waive {code} {subject}"), |tx| {
                     match reason {
                         Some(reason) => Model::edit(tx).waive(*code, subject, reason),
-                        None => Model::edit(tx).unwaive(*code, subject),
+                        None => Model::edit(tx).delete_waiver(*code, subject),
                     }
                 })?)
             }

@@ -33,7 +33,7 @@ pub struct Ddl {
   FILE      anything that import reads, or another store
   catalog   this store's catalog
   model     its governed model
-  import:N  the snapshot that the model's import N stored
+  import:N  the tables as the model's import N found them
   REV       a past commit of this store's catalog")]
 pub struct Reconcile {
     #[arg(default_value = "catalog", help = "The first estate")]

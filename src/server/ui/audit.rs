@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::governance::{Model, Severity};
 
 const SEVERITIES: [(Severity, &str); 3] =
-    [(Severity::Error, "Errors"), (Severity::Warning, "Warnings"), (Severity::Info, "Notes")];
+    [(Severity::Error, "Errors"), (Severity::Warning, "Warnings"), (Severity::Info, "Info")];
 
 pub(super) fn latest(page: &Page<'_>) -> Result<Content> {
     page.require_own("gluestore:ReadAudit")?;

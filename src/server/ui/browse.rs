@@ -21,7 +21,7 @@ const FORMATS: [&str; 6] = ["hive", "parquet", "iceberg", "delta", "hudi", "view
 fn search_form(address: &Address) -> Markup {
     html! { form .bar action="./tables" role="search" {
         (address.hidden_fields(&["q", "format"]))
-        input .wide type="search" name="q" value=(address.text("q")) aria-label="Search" placeholder="Search tables, columns, comments and properties";
+        input .wide type="search" name="q" value=(address.text("q")) aria-label="Search" placeholder="Tables, columns, comments, properties";
         select name="format" aria-label="Format" {
             option value="" { "Any format" }
             @for format in FORMATS { option selected[format == address.text("format")] { (format) } }

@@ -106,7 +106,7 @@ pub(super) fn figure(key: &str, counts: &[(Text, u64)], is_filtered: bool) -> Ma
                 }
             }
         }
-        figcaption { span { (first) } span { "partitions by " (key) } span { (last) } }
+        figcaption { span { (first) } span { "partitions by " (key) ", up to " (slots.iter().map(|(_, count)| *count).max().unwrap_or(0)) " each" } span { (last) } }
         @if !gaps.is_empty() { p .missing {
             (if is_filtered { "No match for " } else { "Missing: " }) (gaps[..gaps.len().min(GAPS_NAMED)].join(", "))
             @if gaps.len() > GAPS_NAMED { ", and " (counted((gaps.len() - GAPS_NAMED) as u64, "more gap")) }

@@ -70,7 +70,7 @@ pub(super) fn document(
             }
             form .picker action=(address.path()) {
                 (address.hidden_fields(&["at"]))
-                label { "As of " input name="at" value=(address.text("at")) placeholder="commit, label, date or 2h"; }
+                label { "As of " input name="at" value=(address.text("at")) placeholder="commit, label or time"; }
                 button { "Go" }
             }
         }
