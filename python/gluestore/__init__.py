@@ -35,7 +35,7 @@ class Server:
 @contextlib.contextmanager
 def serve(*flags: str | os.PathLike[str]) -> Iterator[Server]:
     """Runs `gluestore serve` in memory on a free port, with these further flags."""
-    command = [_program(), "serve", "--memory", "--test-controls", "--listen", "127.0.0.1:0", *map(os.fspath, flags)]
+    command = [_program(), "serve", "--memory", "--test-controls", "--listen", "127.0.0.1:0", *flags]
     with (
         tempfile.TemporaryFile() as log,
         subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log, text=True) as process,

@@ -8,8 +8,8 @@ use crate::catalog::{Keeping, Shelf, View};
 use crate::error::{Error, ObjectKind, Quoted, Result};
 use crate::model::name::check_name;
 
-/// A member of our own: when a schedule was last changed or switched on.
-pub(crate) const SINCE: &str = "ScheduledSince";
+/// A member of our own: when a schedule was last changed, or it or a trigger was switched on.
+pub(crate) const SINCE: &str = "ActiveSince";
 /// Another: which of [`CLASSIFIER_TYPES`] a classifier is.
 pub(crate) const CLASSIFIER_TYPE: &str = "ClassifierType";
 const CLASSIFIER_TYPES: [&str; 4] = ["GrokClassifier", "XMLClassifier", "JsonClassifier", "CsvClassifier"];
@@ -51,9 +51,7 @@ pub(crate) const CRAWLER: Kind = Kind {
     has_version: true,
     may_be_gone: false,
     complete: complete_crawler,
-    forget: |machine, name| {
-        machine.check_not_crawling(name).and_then(|()| machine.forget_runs(&Subject::Crawler(name.into())))
-    },
+    forget: |machine, name| machine.forget_runs(&Subject::Crawler(name.into())),
 };
 
 pub(crate) const TRIGGER: Kind = Kind {
@@ -141,6 +139,11 @@ pub(super) fn fill_capacity(json: &mut Value, default: f64) {
 fn complete_job(_: &Machine<'_>, job: &mut Value, old: Option<&Value>) -> Result<()> {
     check_count(job, "/MaxRetries", 0, MAX_RETRIES)?;
     check_count(job, "/ExecutionProperty/MaxConcurrentRuns", 1, u64::MAX)?;
+    check_count(job, "/NumberOfWorkers", 1, u64::MAX)?;
+    check_count(job, "/AllocatedCapacity", 0, u64::MAX)?;
+    if job["MaxCapacity"].as_f64().is_some_and(|capacity| capacity <= 0.0) {
+        return Err(Error::invalid("MaxCapacity must be more than 0"));
+    }
     // It is a secret, and nothing here would use it.
     job.get_mut("SourceControlDetails").map(|details| take(details, "AuthToken"));
     let old = old.unwrap_or(&Value::Null);
@@ -165,6 +168,10 @@ fn complete_crawler(machine: &Machine<'_>, crawler: &mut Value, old: Option<&Val
     {
         return Err(Error::invalid("a crawler needs at least one target"));
     }
+    if let Some(text) = crawler["Configuration"].as_str().filter(|text| !text.is_empty()) {
+        serde_json::from_str::<Value>(text)
+            .map_err(|fault| Error::invalid(format!("the Configuration is not JSON: {fault}")))?;
+    }
     let policy = json!({"UpdateBehavior": "UPDATE_IN_DATABASE", "DeleteBehavior": "DEPRECATE_IN_DATABASE"});
     crawler["SchemaChangePolicy"] = overlaid(&policy, &crawler["SchemaChangePolicy"]);
     let defaults = json!({"Classifiers": [], "RecrawlPolicy": {"RecrawlBehavior": "CRAWL_EVERYTHING"}, "LineageConfiguration": {"CrawlerLineageSettings": "DISABLE"}});
@@ -179,9 +186,14 @@ fn complete_trigger(machine: &Machine<'_>, trigger: &mut Value, old: Option<&Val
     let starts = take(trigger, "StartOnCreation").is_some_and(|truth| truth == true);
     let (kind, actions, conditions) =
         (&trigger["Type"], items(&trigger["Actions"]), items(&trigger["Predicate"]["Conditions"]));
+    let is_one_of = |state: &Value, ends: &[&str]| ends.iter().any(|end| state == end);
     let has_state = |condition: &Value| match Subject::named_in(condition) {
-        Some(Subject::Job(_)) => condition.get("State").is_some(),
-        crawler => crawler.is_some() && condition.get("CrawlState").is_some(),
+        Some(Subject::Job(_)) => {
+            is_one_of(&condition["State"], &["SUCCEEDED", "STOPPED", "FAILED", "TIMEOUT"])
+        }
+        crawler => {
+            crawler.is_some() && is_one_of(&condition["CrawlState"], &["SUCCEEDED", "FAILED", "CANCELLED"])
+        }
     };
     let rules = [
         (
@@ -190,7 +202,7 @@ fn complete_trigger(machine: &Machine<'_>, trigger: &mut Value, old: Option<&Val
         ),
         (
             conditions.iter().all(has_state),
-            "needs either a JobName and a State, or a CrawlerName and a CrawlState, in each condition",
+            "needs either a JobName and a State, or a CrawlerName and a CrawlState, in each condition, and the state must be one in which a run ends",
         ),
         (
             kind != "CONDITIONAL" || !conditions.is_empty(),
@@ -217,13 +229,12 @@ fn complete_trigger(machine: &Machine<'_>, trigger: &mut Value, old: Option<&Val
         .filter(is_new_home)
         .map(|name| WORKFLOW.get(machine.tx, name))
         .transpose()?;
+    let old = old.filter(|old| old["Type"] == trigger["Type"]);
     trigger["State"] =
         old.map_or(if starts { "ACTIVATED" } else { "CREATED" }.into(), |old| old["State"].clone());
-    if trigger["Type"] == "SCHEDULED" {
-        trigger[SINCE] = old
-            .filter(|old| old["Schedule"] == trigger["Schedule"])
-            .map_or(json!(machine.now), |old| old[SINCE].clone());
-    }
+    trigger[SINCE] = old
+        .filter(|old| old["Schedule"] == trigger["Schedule"])
+        .map_or(json!(machine.now), |old| old[SINCE].clone());
     Ok(())
 }
 
@@ -277,10 +288,19 @@ impl Machine<'_> {
                 old.and_then(|old| old["Version"].as_u64()).unwrap_or(0).saturating_add(1).into();
         }
         let store = if old.is_some() { Shelf::put } else { Shelf::add };
-        store(&kind.shelf, self.tx, name_of(&definition), &definition)
+        store(&kind.shelf, self.tx, name_of(&definition), &definition)?;
+        let is_switched_on = definition["State"] == "ACTIVATED"
+            && old.is_none_or(|old| {
+                ["State", "WorkflowName"].iter().any(|member| old[member] != definition[member])
+            });
+        if is_switched_on { self.start_watching(&definition) } else { Ok(()) }
     }
 
     pub(crate) fn create(&mut self, kind: &Kind, definition: Value) -> Result<()> {
+        // A restore takes definitions away and leaves their runs.
+        if kind.shelf.find(self.tx, name_of(&definition))?.is_none() {
+            (kind.forget)(self, name_of(&definition))?;
+        }
         self.store(kind, definition, None)
     }
 
@@ -302,6 +322,9 @@ impl Machine<'_> {
 
     pub(crate) fn delete(&mut self, kind: &Kind, name: &str) -> Result<()> {
         kind.shelf.take(self.tx, name)?;
+        if kind.title == CRAWLER.title {
+            self.check_not_crawling(name)?;
+        }
         (kind.forget)(self, name)
     }
 

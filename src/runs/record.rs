@@ -210,7 +210,9 @@ pub(crate) struct WorkflowRun {
     pub(super) unfinished: u32,
     /// By [`Subject::key`]. A resumed run starts with those that it does not do again.
     pub(super) outcomes: BTreeMap<String, State>,
-    /// What each subject was last started with.
+    /// The same for each trigger that was switched on during the run, from then on.
+    pub(super) seen_by_late_triggers: BTreeMap<String, BTreeMap<String, State>>,
+    /// What each subject was last started with, or was to be.
     pub(super) requests: BTreeMap<String, Value>,
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::machine::{micros, next_due, time_in};
-use super::record::BOOK;
+use super::record::{BOOK, Book};
 use super::schedule::{Schedule, Scheduled};
 use super::{Machine, RunOptions};
 use crate::catalog::{Catalog, Fingerprint, Keeping, Transaction, View};
@@ -63,9 +63,10 @@ impl Runner {
         let now = machine.now;
         for (time, scheduled) in self.firings(machine.tx, now)? {
             machine.run_until(time).and_then(|()| machine.fire_schedule(&scheduled))?;
-            let mut book = BOOK.find(machine.tx, "")?.unwrap_or_default();
-            book.scheduled_until = time;
-            BOOK.put(machine.tx, "", &book)?;
+        }
+        let book = BOOK.find(machine.tx, "")?.unwrap_or_default();
+        if self.options.has_scheduler && book.scheduled_until < now {
+            BOOK.put(machine.tx, "", &Book { scheduled_until: now, ..book })?;
         }
         machine.run_until(now)
     }

@@ -5,10 +5,13 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::definition::{SINCE, TRIGGER, items, name_of, overlaid, take};
-use super::record::{CHAINS, Run, SEEN, State, WORKFLOW_RUNS, WorkflowState};
+use super::record::{
+    CHAINS, Chain, OPEN_WORKFLOW_RUNS, Run, SEEN, State, WORKFLOW_RUNS, WorkflowRun, WorkflowState,
+};
 use super::schedule::Scheduled;
 use super::{Machine, Origin, Subject};
 use crate::error::{Error, ErrorKind, Quoted, Result};
+use crate::model::Timestamp;
 
 /// How many runs triggers may start on behalf of the one that set off a chain. It is what stops a loop.
 const MAX_CHAIN: u32 = 100;
@@ -68,37 +71,57 @@ impl Machine<'_> {
             if let Some(Run { subject: Subject::Job(name), id, .. }) = cause {
                 request["PredecessorRuns"] = json!([{"JobName": name, "RunId": id}]);
             }
-            let launched =
-                self.count_in_chain(origin.chain).and_then(|()| self.launch(&subject, &request, &origin));
-            if let Some(why) = refusal(launched)? {
+            if let Some(why) = refusal(self.launch_in_chain(&subject, &request, &origin))? {
                 let message = format!(
                     "The trigger {} could not start {}: {why}",
                     Quoted(name_of(trigger)),
                     Quoted(subject.parts().1)
                 );
                 tracing::info!(message);
-                workflow_run
-                    .map(|key| self.change_workflow_run(key, |run| run.errors.push(message)))
-                    .transpose()?;
+                let report = |run: &mut WorkflowRun| {
+                    run.errors.push(message);
+                    run.requests.insert(subject.key(), request);
+                };
+                workflow_run.map(|key| self.change_workflow_run(key, report)).transpose()?;
             }
         }
         Ok(())
     }
 
-    fn count_in_chain(&mut self, chain: Option<u64>) -> Result<()> {
-        let Some(name) = chain.map(|number| number.to_string()) else { return Ok(()) };
-        let mut chain = CHAINS.find(self.tx, &name)?.unwrap_or_default();
-        if chain.triggered >= MAX_CHAIN {
+    fn launch_in_chain(&mut self, subject: &Subject, request: &Value, origin: &Origin) -> Result<()> {
+        let Some(name) = origin.chain.map(|number| number.to_string()) else {
+            return self.launch(subject, request, origin).map(drop);
+        };
+        if CHAINS.find(self.tx, &name)?.unwrap_or_default().triggered >= MAX_CHAIN {
             return Err(Error::invalid(format!("triggers start at most {MAX_CHAIN} runs on behalf of one")));
         }
-        chain.triggered += 1;
-        CHAINS.put(self.tx, &name, &chain)
+        self.launch(subject, request, origin)?;
+        let chain = CHAINS.find(self.tx, &name)?.unwrap_or_default();
+        CHAINS.put(self.tx, &name, &Chain { triggered: chain.triggered + 1, ..chain })
+    }
+
+    /// A trigger that has just been switched on has seen nothing, in its workflow's open runs either.
+    pub(super) fn start_watching(&mut self, trigger: &Value) -> Result<()> {
+        let name = name_of(trigger);
+        let Some(workflow) = trigger["WorkflowName"].as_str() else { return SEEN.remove(self.tx, name) };
+        let open = OPEN_WORKFLOW_RUNS
+            .list(self.tx, &WorkflowRun::start_of(workflow), "")
+            .collect::<Result<Vec<_>>>()?;
+        open.iter().try_for_each(|(key, ())| {
+            self.change_workflow_run(key, |run| {
+                run.triggers.retain(|known| name_of(known) != name);
+                run.triggers.push(trigger.clone());
+                run.seen_by_late_triggers.insert(name.to_owned(), BTreeMap::new());
+            })
+        })
     }
 
     pub(super) fn fire_conditions(&mut self, run: &Run) -> Result<()> {
         let watches = |trigger: &Value| {
             trigger["Type"] == "CONDITIONAL"
                 && trigger["State"] == "ACTIVATED"
+                // A deployment does not wait for the runs that were due before it.
+                && serde_json::from_value::<Timestamp>(trigger[SINCE].clone()).unwrap_or_default() <= self.now
                 && conditions(trigger)
                     .iter()
                     .any(|condition| Subject::named_in(condition).as_ref() == Some(&run.subject))
@@ -111,7 +134,10 @@ impl Machine<'_> {
         let mut within = None;
         if let Some(key) = &run.workflow_run {
             self.change_workflow_run(key, |workflow_run| {
-                _ = workflow_run.outcomes.insert(run.subject.key(), run.state)
+                let WorkflowRun { outcomes, seen_by_late_triggers, .. } = workflow_run;
+                for seen in seen_by_late_triggers.values_mut().chain([outcomes]) {
+                    seen.insert(run.subject.key(), run.state);
+                }
             })?;
             within = WORKFLOW_RUNS
                 .find(self.tx, key)?
@@ -119,9 +145,15 @@ impl Machine<'_> {
         }
         for trigger in &triggers {
             let is_fired = match (trigger["WorkflowName"].as_str(), &within) {
-                (Some(name), within) => within
-                    .as_ref()
-                    .is_some_and(|within| within.name == name && fires(trigger, run, &within.outcomes)),
+                (Some(name), within) => {
+                    within.as_ref().filter(|within| within.name == name).is_some_and(|within| {
+                        fires(
+                            trigger,
+                            run,
+                            within.seen_by_late_triggers.get(name_of(trigger)).unwrap_or(&within.outcomes),
+                        )
+                    })
+                }
                 (None, _) => {
                     let mut seen = SEEN.find(self.tx, name_of(trigger))?.unwrap_or_default();
                     seen.insert(run.subject.key(), run.state);
@@ -173,7 +205,8 @@ impl Machine<'_> {
             _ if trigger["State"] == state => Ok(()),
             _ => {
                 (trigger["State"], trigger[SINCE]) = (state.into(), json!(self.now));
-                SEEN.remove(self.tx, name).and_then(|()| TRIGGER.shelf.put(self.tx, name, &trigger))
+                TRIGGER.shelf.put(self.tx, name, &trigger)?;
+                if is_on { self.start_watching(&trigger) } else { Ok(()) }
             }
         }
     }

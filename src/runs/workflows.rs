@@ -106,6 +106,7 @@ impl Machine<'_> {
             members,
             unfinished: 0,
             outcomes,
+            seen_by_late_triggers: Default::default(),
             requests,
         })
     }

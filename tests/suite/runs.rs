@@ -302,6 +302,8 @@ fn schedules_fire_at_the_times_that_aws_gives() {
         ("cron(0/25 9 ? * 6 *)", 3, "01-15T09:50 01-15T09:25 01-15T09:00"),
         ("cron(0 8 ? * MON-FRI *)", 4, "01-19T08:00 01-18T08:00"),
         ("cron(0 0 ? * 1 2027)", 3, "01-17T00:00"),
+        ("cron(0 23-1 * * ? *)", 1, "01-16T01:00 01-16T00:00 01-15T23:00"),
+        ("cron(0 0 1 NOV-FEB ? *)", 100, "02-01T00:00"),
         ("cron(0 0 L * ? *)", 50, "02-28T00:00 01-31T00:00"),
         ("cron(0 0 ? * 6L *)", 20, "01-29T00:00"),
         ("cron(0 0 ? * 3#2 *)", 40, "02-09T00:00"),
@@ -330,6 +332,9 @@ fn schedules_fire_at_the_times_that_aws_gives() {
         "cron(0 0 * * * *)",
         "cron(0 0 ? * ? *)",
         "cron(60 0 * * ? *)",
+        "cron(0 0 * * ? 2200)",
+        "cron(0 0 ?,1 * ? *)",
+        "cron(0 0 ? * 3#1,6#3 *)",
         "cron(0 0 ? * 8 *)",
         "cron(0/0 0 * * ? *)",
         "rate(1 hour)",
@@ -475,4 +480,80 @@ Outputs: {Flow: {Value: !Ref Flow}}";
     assert_eq!(api.ok("GetWorkflow", name)["Workflow"]["LastRun"]["Statistics"]["SucceededActions"], 2);
     catalog.write(|tx| deployment.delete(tx)).unwrap();
     assert_eq!(api.ok("GetCrawlers", json!({})), json!({"Crawlers": []}));
+}
+
+#[test]
+fn a_node_that_could_not_be_launched_can_be_resumed() {
+    let (catalog, pass) = ticking();
+    let api = Api::slow(catalog.store());
+    api.jobs("a");
+    api.ok("CreateWorkflow", json!({"Name": "w"}));
+    api.when(Some("w"), "", "", "a");
+    api.start("a");
+    let id = api.ok("StartWorkflowRun", json!({"Name": "w"}))["RunId"].take();
+    pass(100);
+    let run = api.ok("GetWorkflowRun", json!({"Name": "w", "RunId": id, "IncludeGraph": true}));
+    let node =
+        run["Run"]["Graph"]["Nodes"].as_array().unwrap().iter().find(|node| node["Name"] == "a").unwrap();
+    api.ok("ResumeWorkflowRun", json!({"Name": "w", "RunId": id, "NodeIds": [node["UniqueId"]]}));
+    assert_eq!(api.states("a"), "RUNNING SUCCEEDED");
+}
+
+#[test]
+fn a_trigger_that_joins_a_running_workflow_sees_only_what_ends_afterwards() {
+    let (catalog, pass) = ticking();
+    let api = Api::slow(catalog.store());
+    api.jobs("a b both after");
+    api.ok("CreateWorkflow", json!({"Name": "w"}));
+    api.when(Some("w"), "", "", "a");
+    api.when(Some("w"), "ANY", "a=SUCCEEDED", "b");
+    let id = api.ok("StartWorkflowRun", json!({"Name": "w"}))["RunId"].take();
+    pass(70);
+    api.when(Some("w"), "AND", "a=SUCCEEDED b=SUCCEEDED", "both");
+    api.when(Some("w"), "AND", "b=SUCCEEDED", "after");
+    pass(200);
+    assert_eq!(api.states("both after"), "|SUCCEEDED");
+    let run = api.ok("GetWorkflowRun", json!({"Name": "w", "RunId": id, "IncludeGraph": true}));
+    assert!(each(&run["Run"]["Graph"]["Nodes"], "/Name").split(' ').any(|name| name == "after"));
+}
+
+#[test]
+fn stopped_runs_that_waited_use_up_no_decision() {
+    let catalog = empty();
+    let api = Api::slow(catalog.store());
+    api.job("a", json!({"JobRunQueuingEnabled": true}));
+    let ids = [(); 3].map(|()| api.start("a"));
+    api.fail_next("a");
+    api.ok("BatchStopJobRun", json!({"JobName": "a", "JobRunIds": ids}));
+    api.start("a");
+    api.0.advance_clock(&catalog, MINUTE).unwrap();
+    assert_eq!(api.states("a"), "FAILED STOPPED STOPPED STOPPED");
+}
+
+#[test]
+fn what_a_restore_took_away_is_made_anew_without_runs() {
+    let catalog = empty();
+    let (api, before) = (Api::slow(catalog.store()), catalog.view().unwrap());
+    for _ in 0..2 {
+        api.jobs("a");
+        api.crawler("c", None);
+        api.start("a");
+        api.ok("StartCrawler", json!({"Name": "c"}));
+        assert_eq!(api.states("a"), "RUNNING");
+        catalog.write(|tx| tx.restore_catalog(&before)).unwrap();
+    }
+}
+
+#[test]
+fn definitions_that_could_never_run_are_refused() {
+    let api = Api::on(empty().store());
+    for member in ["NumberOfWorkers", "MaxCapacity"] {
+        api.fails("CreateJob", json!({"Name": "a", "Role": "r", "Command": {}, member: -1}), member);
+    }
+    let crawler = json!({"Name": "c", "Role": "r", "Targets": {"S3Targets": [{"Path": "s3://b"}]}, "Configuration": "{"});
+    api.fails("CreateCrawler", crawler, "not JSON");
+    let predicate = json!({"Conditions": [{"JobName": "a", "State": "RUNNING"}]});
+    let trigger =
+        json!({"Name": "t", "Type": "CONDITIONAL", "Actions": [{"JobName": "a"}], "Predicate": predicate});
+    api.fails("CreateTrigger", trigger, "in which a run ends");
 }

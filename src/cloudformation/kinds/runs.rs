@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{Draft, Kind, Made, set_tags};
 use crate::catalog::Transaction;
 use crate::error::Result;
-use crate::runs::definition::{self, name_of, overlaid};
+use crate::runs::definition::{self, name_of, overlaid, take};
 use crate::runs::{Machine, RunOptions};
 
 const fn of(at: usize) -> &'static definition::Kind {
@@ -21,6 +21,11 @@ fn make(kind: &definition::Kind, draft: &mut Draft<'_>) -> Result<Made> {
             .flatten()
             .for_each(|(_, inner)| *inner = overlaid(&name, inner)),
         _ => request = overlaid(&name, &request),
+    }
+    if let Some(csv) = request.get_mut("CsvClassifier")
+        && let Some(types) = take(csv, "ContainsCustomDatatype")
+    {
+        csv["CustomDatatypes"] = types;
     }
     if kind.title == "Crawler" && request["Schedule"].is_object() {
         request["Schedule"] = request["Schedule"]["ScheduleExpression"].take();

@@ -7,7 +7,7 @@ use crate::glue::fault::Fault;
 use crate::glue::paging::Page;
 use crate::model::Timestamp;
 use crate::runs::definition::{JOB, overlaid, take};
-use crate::runs::record::{RUNS, Run};
+use crate::runs::record::{RUNS, Run, State};
 use crate::runs::{Origin, Subject};
 
 pub(super) fn described(run: &Run, now: Timestamp) -> Value {
@@ -61,7 +61,12 @@ pub(in crate::glue) fn list(call: &mut Call<'_>) -> Answer {
 pub(in crate::glue) fn stop(call: &mut Call<'_>) -> Answer {
     call.change_runs(|machine| {
         let (job, mut stopped, mut errors) = (job(call, machine.tx)?, Vec::new(), Vec::new());
-        for id in texts(&call.json()["JobRunIds"]) {
+        // Those that wait go first, so that none of them takes the place of another.
+        let mut ids = Vec::from_iter(texts(&call.json()["JobRunIds"]));
+        ids.sort_by_cached_key(|id| {
+            !Run::by_id(machine.tx, &job, id).is_ok_and(|run| run.state == State::Waiting)
+        });
+        for id in ids {
             let outcome = Run::by_id(machine.tx, &job, id).and_then(|run| match run.state.is_final() {
                 true => Err(Error::invalid("The job run has ended, and cannot be stopped.")),
                 false => machine.stop(run),
