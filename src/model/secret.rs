@@ -1,6 +1,7 @@
 //! Telling the properties that hold a secret.
 
-const WORDS: [&str; 9] = [
+const WORDS: [&str; 10] = [
+    "pwd",
     "secret",
     "token",
     "passphrase",
@@ -29,15 +30,17 @@ fn holds_secret(value: &str) -> bool {
         host.map_or(before.starts_with("jdbc:") && before.contains('/'), |user| user.contains(':'))
     });
     has_user
-        || ["password", "pwd", "secret", "token", "apikey", "api_key", "accountkey"]
+        || ["password", "pwd", "secret", "token", "apikey", "api_key", "accountkey", "?sig", "&sig"]
             .into_iter()
             .any(is_assigned)
 }
 
 pub(crate) fn is_secret(name: &str, value: &str) -> bool {
+    let is_pass = name.rsplit(['.', '_', '-']).next().is_some_and(|word| word.eq_ignore_ascii_case("pass"));
     let name = String::from_iter(name.chars().filter(char::is_ascii_alphanumeric)).to_ascii_lowercase();
     let is_reference = REFERENCES.iter().any(|end| name.ends_with(end));
-    name.contains("password")
+    is_pass
+        || name.contains("password")
         || (!is_reference && WORDS.iter().any(|word| name.contains(word)))
         || holds_secret(value)
 }
@@ -59,6 +62,14 @@ impl super::Table {
             descriptor.location =
                 descriptor.location.as_deref().map(|location| hidden_if_secret("", location).into());
             descriptor.format.serde_info.iter_mut().for_each(|serde| hide(&mut serde.parameters));
+            for location in descriptor.format.additional_locations.iter_mut().flatten() {
+                *location = hidden_if_secret("", location).into();
+            }
+            let has_parameters =
+                |columns: &&mut super::Columns| columns.iter().any(|column| column.parameters.is_some());
+            let columns =
+                descriptor.columns.iter_mut().filter(has_parameters).flat_map(|columns| columns.iter_mut());
+            columns.for_each(|column| hide(&mut column.parameters));
             hide(&mut descriptor.parameters);
         }
         self
@@ -71,7 +82,16 @@ mod tests {
 
     #[test]
     fn secrets_are_told_by_name_or_by_value() {
-        for name in ["PASSWORD", "api_key", "apiKey", "passphrase", "privateKey", "fs.azure.account.key.x"] {
+        for name in [
+            "PASSWORD",
+            "pwd",
+            "db.pass",
+            "api_key",
+            "apiKey",
+            "passphrase",
+            "privateKey",
+            "fs.azure.account.key.x",
+        ] {
             assert!(is_secret(name, "x"), "{name}");
         }
         for value in [

@@ -63,7 +63,11 @@ def run(folder, *words):
 def fill(glue):
     def table(id_type, *more):
         nested = {"Name": "buyer", "Type": "struct<name:string,homes:array<struct<city:string>>>"}
-        columns = [{"Name": "id", "Type": id_type, "Comment": MARKUP}, nested, *more]
+        columns = [
+            {"Name": "id", "Type": id_type, "Comment": MARKUP, "Parameters": {"pwd": f"hunter2-{id_type}"}},
+            nested,
+            *more,
+        ]
         return {
             "Name": TABLE,
             "Description": MARKUP,
@@ -223,8 +227,34 @@ def test_a_visitor_signs_in_and_sees_what_its_policies_allow(page, tmp_path):
             assert page.goto(f"{url}/ui/{view}?db=lake&table=orders&from=0").status == 403, view
         for path in ["audit", "storage", "schemas", "tables?db=raw", "?account=000000000000"]:
             assert page.goto(f"{url}/ui/{path}").status == 403, path
+        run(tmp_path, "rename", "lake.events", "raw.events")
+        run(tmp_path, "sql", "ALTER TABLE raw.events ADD COLUMNS (margin int)")
+        for path in ["changes?from=4&to=2", "changes?from=2&to=4"]:
+            assert page.goto(f"{url}/ui/{path}").status == 200
+            assert "margin" not in page.locator("main").inner_text(), path
         cookies = page.context.cookies()
         page.get_by_role("button", name="Sign out").click()
         page.context.add_cookies(cookies)
         page.goto(f"{url}/ui/")
         expect(page.locator("h1")).to_contain_text("Sign in")
+
+
+def test_links_lead_on_after_a_rename_and_through_a_resource_link(page, tmp_path):
+    run(tmp_path, "import", EXAMPLES / "lake.json")
+    run(tmp_path, "rename", "raw.countries", "raw.nations")
+    with serving(tmp_path) as (_, url):
+        page.goto(f"{url}/ui/history?db=raw&table=nations")
+        follow(page, "Changes", 1)
+        expect(page.locator(".change")).to_contain_text("raw.countries")
+
+        glue = boto3.Session().client("glue", endpoint_url=url)
+        glue.delete_table(DatabaseName="raw", Name="nations")
+        page.goto(f"{url}/ui/table?db=raw&table=countries")
+        run(tmp_path, *shlex.split(page.locator("pre").inner_text())[1:])
+        assert glue.get_table(DatabaseName="raw", Name="nations")
+
+        target = {"DatabaseName": "lake", "Name": "events"}
+        glue.create_table(DatabaseName="raw", TableInput={"Name": "link", "TargetTable": target})
+        page.goto(f"{url}/ui/partitions?db=raw&table=link")
+        follow(page, "lake.events")
+        expect(page.get_by_role("status")).to_have_text("12 partitions")

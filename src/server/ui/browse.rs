@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use super::address::Address;
 use super::page::{Content, Page, is_allowed};
 use super::parts::{PAGE_ROWS, code, facts, grid, heading, number, one_page, pager, properties, text, time};
-use super::table::gone;
+use super::table::{gone, link};
 use crate::access::guard::Target;
 use crate::catalog::Search;
 use crate::error::{ErrorKind, Result};
@@ -135,7 +135,12 @@ fn about_database(page: &Page<'_>, name: &str) -> Result<(Markup, Markup)> {
     let database = page.view.database(name)?;
     let location = database.location_uri.as_deref().map(|location| hidden_if_secret("", location));
     Ok((
-        facts([("Description", text(database.description.as_ref())), ("Location", code(location))]),
+        html! {
+            @if let Some(target) = &database.target_database {
+                (link(page, [&target.catalog_id, &target.region], target.database_name.as_deref().unwrap_or_default(), ""))
+            }
+            (facts([("Description", text(database.description.as_ref())), ("Location", code(location))]))
+        },
         properties("Properties", database.parameters.as_ref()),
     ))
 }

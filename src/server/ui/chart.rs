@@ -1,5 +1,7 @@
 //! Partitions over the first key as bars. On an axis of dates or numbers, what is missing is marked.
 
+use std::collections::BTreeSet;
+
 use jiff::civil::Date;
 use jiff::{SignedDuration, ToSpan};
 use maud::{Markup, html};
@@ -20,19 +22,19 @@ enum Axis {
     Numbers,
 }
 
+/// The day that a value starts with. One far in the future stands for "never", and is no part of a series.
 fn date(text: &str) -> Option<Date> {
-    ["%Y-%m-%d", "%Y%m%d", "%Y/%m/%d"]
-        .into_iter()
-        .filter(|_| text.len() >= 8)
-        .find_map(|form| Date::strptime(form, text).ok())
+    let forms = [("%Y-%m-%d", 10), ("%Y/%m/%d", 10), ("%Y%m%d", 8)].into_iter();
+    let mut days = forms.filter_map(|(form, len)| Date::strptime(form, text.get(..len)?).ok());
+    days.find(|day| (1900..2200).contains(&day.year()))
 }
 
 impl Axis {
     fn place(self, text: &str) -> Option<i64> {
         match self {
             Self::Months => {
-                let first =
-                    date(text).or_else(|| date(&format!("{text}-01"))).filter(|date| date.day() == 1)?;
+                let first = ["", "-01", "01"].into_iter().find_map(|day| date(&format!("{text}{day}")));
+                let first = first.filter(|date| date.day() == 1 || *date == date.last_of_month())?;
                 Some(i64::from(first.year()) * 12 + i64::from(first.month()) - 1)
             }
             Self::Days => Some(date(text)?.duration_since(Date::ZERO).as_hours() / 24),
@@ -62,8 +64,13 @@ fn series(axis: Axis, counts: &[(Text, u64)]) -> Option<Vec<(String, u64)>> {
     // Days are daily, unless they are weekly.
     let step = if axis == Axis::Days && step != 7 { 1 } else { step.max(1) };
     let slots = (last - first) / step + 1;
-    // One stray value, such as Hive's name for null, does not spoil a series.
-    let is_series = placed.len() > 1 && placed.len() + usize::from(axis != Axis::Months) >= counts.len();
+    // A few stray values, such as Hive's name for null, do not spoil a series. Other days show that it is not of months.
+    let strays = counts.iter().filter(|(value, _)| axis.place(value).is_none());
+    let is_series = first < last
+        && strays.clone().count() <= 2 + counts.len() / 10
+        && (axis != Axis::Months || strays.clone().all(|(value, _)| date(value).is_none()))
+        && (axis != Axis::Months
+            || placed.len() == BTreeSet::from_iter(placed.iter().map(|(place, _)| place)).len());
     if !is_series || slots > MAX_SLOTS || (axis == Axis::Numbers && slots > 2 * placed.len() as i64) {
         return None;
     }
@@ -130,8 +137,15 @@ mod tests {
         assert_eq!(gaps_in("20260101 20260103 __HIVE_DEFAULT_PARTITION__"), "2026-01-02");
         assert_eq!(gaps_in("2025-11-01 2025-12-01 2026-02-01"), "2026-01");
         assert_eq!(gaps_in("1 2 4"), "3");
+        assert_eq!(gaps_in("202510 202511 202601"), "2025-12");
+        assert_eq!(
+            gaps_in("2026-01-02T00:00 2026-01-02T01:00 2026-01-04T00:00 9999-12-31 unknown"),
+            "2026-01-03"
+        );
         for whole in [
             "2026-01-05 2026-01-12 2026-01-19",
+            "2026-01-31 2026-02-28 2026-03-31",
+            "2026-01-31 2026-02-01",
             "eu us",
             "7 900 1000000",
             "0001-01-02 9999-12-31",

@@ -5,8 +5,8 @@ use maud::{Markup, html};
 use super::page::{Content, Page, is_allowed};
 use super::parts::{PAGE_ROWS, counted, grid, heading, one_page, pager};
 use crate::access::guard::Target;
-use crate::catalog::Revision;
-use crate::error::{Error, ObjectKind, Result};
+use crate::catalog::{Revision, View};
+use crate::error::{Error, IfPresent, ObjectKind, Result};
 use crate::history::{Aspect, Change, Detail, Diff, Edit};
 use crate::model::{Column, Table, VersionId};
 
@@ -99,13 +99,8 @@ pub(super) fn of_versions(page: &Page<'_>) -> Result<Content> {
     Ok(Content { title: format!("{database}.{name}: {} and {}", ids[0], ids[1]), body })
 }
 
-/// As much of a change as the visitor could learn by reading both sides.
-fn visible(page: &Page<'_>, mut change: Change) -> Result<Option<Change>> {
-    if page.visit.guard.is_none() {
-        return Ok(Some(change));
-    }
-    let (database, table) = (&change.database_name, change.table_name.as_deref().unwrap_or_default());
-    let is_seen = match change.object {
+fn may_read(page: &Page<'_>, change: &Change, database: &str, table: &str) -> Result<bool> {
+    Ok(match change.object {
         ObjectKind::Database => is_allowed(page.require_database("glue:GetDatabase", database))?,
         ObjectKind::Function => {
             let function = Target::Function(database, change.name.as_deref().unwrap_or_default());
@@ -117,8 +112,24 @@ fn visible(page: &Page<'_>, mut change: Change) -> Result<Option<Change>> {
                 && page.sees_whole(database, table)?
         }
         _ => page.sees_whole(database, table)?,
+    })
+}
+
+/// As much of a change as the visitor could learn by reading both sides, each under the name that it has there.
+fn visible(page: &Page<'_>, [from, to]: [&View; 2], mut change: Change) -> Result<Option<Change>> {
+    if page.visit.guard.is_none() {
+        return Ok(Some(change));
+    }
+    let (database, table) = (&change.database_name, change.table_name.clone().unwrap_or_default());
+    let former = match &change.table_name {
+        Some(table) => to.table_name_in(from, database, table),
+        None => to.database_name_in(from, database).map(|name| name.map(|name| (name, table.clone()))),
     };
-    let sees_tags = is_allowed(page.require_database("glue:GetTags", database))?;
+    let former = former.if_present()?.flatten().unwrap_or_else(|| (database.clone(), table.clone()));
+    let is_seen =
+        may_read(page, &change, database, &table)? && may_read(page, &change, &former.0, &former.1)?;
+    let sees_tags =
+        [database, &former.0].iter().all(|name| page.require_database("glue:GetTags", name).is_ok());
     change.details.retain(|detail| {
         (sees_tags || detail.aspect != Aspect::Tag) && !detail.name.starts_with("SkewedInfo")
     });
@@ -141,7 +152,7 @@ pub(super) fn of_commits(page: &Page<'_>) -> Result<Content> {
     let (skipped, mut seen, mut found) = (address.number::<usize>("after")?.unwrap_or(0), 0, Vec::new());
     // An error stops the walk, and `None` says that the page is full.
     let walked = diff.for_each(|change| {
-        let Some(change) = visible(page, change)? else { return Ok(()) };
+        let Some(change) = visible(page, [&from, &to], change)? else { return Ok(()) };
         seen += 1;
         found.extend((seen > skipped).then_some(change));
         if found.len() > PAGE_ROWS { Err(None::<Error>) } else { Ok(()) }

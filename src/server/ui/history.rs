@@ -41,8 +41,19 @@ fn event(page: &Page<'_>, event: &Event) -> Markup {
     } }
 }
 
+/// What the page's database or table was called at a commit.
+fn names_in<'a>(page: &Page<'a>, commit: &'a CommitInfo) -> (&'a str, &'a str) {
+    let (database, table) = page.names();
+    match commit.events.last().filter(|_| !database.is_empty()) {
+        Some(last) if !table.is_empty() => (&last.database_name, last.table_name.as_deref().unwrap_or(table)),
+        Some(last) if last.former_database_name.as_deref() != Some(database) => (&last.database_name, ""),
+        _ => (database, table),
+    }
+}
+
 fn entry(page: &Page<'_>, commit: &CommitInfo, labels: &[(String, u64)]) -> Markup {
-    let ((database, table), address) = (page.names(), page.address);
+    let ((database, table), address) = (names_in(page, commit), page.address);
+    let has_before = page.visit.catalog.view_at(commit.number - 1).is_ok();
     html! { li {
         p {
             strong { "Commit " (commit.number) } " "
@@ -51,7 +62,7 @@ fn entry(page: &Page<'_>, commit: &CommitInfo, labels: &[(String, u64)]) -> Mark
         }
         p .quiet {
             (time(commit.time)) @if let Some(author) = &commit.author { " · " (author) }
-            " · " a href=(address.to_table("changes", database, table).with("from", commit.number - 1).with("to", commit.number)) { "Changes" }
+            @if has_before { " · " a href=(address.to_table("changes", database, table).with("from", commit.number - 1).with("to", commit.number)) { "Changes" } }
             " · " a href=(address.to_table(match (database, table) { ("", _) => "", (_, "") => "tables", _ => "table" }, database, table).with("at", commit.number)) { "Browse" }
         }
         ul {
@@ -63,7 +74,8 @@ fn entry(page: &Page<'_>, commit: &CommitInfo, labels: &[(String, u64)]) -> Mark
 
 pub(super) fn timeline(page: &Page<'_>) -> Result<Content> {
     let ((database, table), address, store) = (page.names(), page.address, page.visit.catalog.store());
-    let start = page.visit.catalog.view_at(address.number("after")?.unwrap_or(page.view.commit()))?;
+    let start =
+        page.visit.catalog.view_at(address.number("after")?.unwrap_or(u64::MAX).min(page.view.commit()))?;
     let log = match (database, table) {
         ("", _) => page.require("glue:GetDatabases", Target::Catalog).and_then(|()| start.log())?,
         (_, "") => {
@@ -85,6 +97,7 @@ pub(super) fn timeline(page: &Page<'_>) -> Result<Content> {
             ul .chips aria-label="Labels" { @for (label, commit) in labels.iter().take(LABELS_SHOWN) {
                 li { a href=(address.to("").with("at", label)) { (label) " · " (commit) } }
             } }
+            @if labels.len() > LABELS_SHOWN { p .quiet { code { "gluestore label" } " lists all " (labels.len()) " labels." } }
         }
         @if commits.is_empty() { p .quiet { "There is no commit to show." } }
         ol .timeline { @for commit in &commits { (entry(page, commit, &labels)) } }

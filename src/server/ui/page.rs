@@ -5,7 +5,7 @@ use maud::Markup;
 use super::address::Address;
 use crate::access::Permission;
 use crate::access::guard::Target;
-use crate::catalog::{Event, Revision, View};
+use crate::catalog::{Action, Event, Revision, View};
 use crate::error::{ErrorKind, Result};
 use crate::glue::{Caller, Visit};
 use crate::model::Table;
@@ -97,11 +97,19 @@ impl<'a> Page<'a> {
     }
 
     pub(super) fn sees_event(&self, event: &Event) -> Result<bool> {
+        let action = match event.action {
+            Action::PartitionsAdded | Action::PartitionsUpdated | Action::PartitionsDeleted => {
+                Some("glue:GetPartitions")
+            }
+            Action::FunctionsChanged => Some("glue:GetUserDefinedFunctions"),
+            Action::TagsChanged => Some("glue:GetTags"),
+            _ => None,
+        };
         let sees = |database: &str, table: Option<&str>| {
             is_allowed(match table {
-                Some(table) => self.require_table("glue:GetTable", database, table),
+                Some(table) => self.require_table(action.unwrap_or("glue:GetTable"), database, table),
                 None if database.is_empty() => self.require_own("gluestore:ReadAudit"),
-                None => self.require_database("glue:GetDatabase", database),
+                None => self.require_database(action.unwrap_or("glue:GetDatabase"), database),
             })
         };
         let former = event.former_database_name.as_deref();

@@ -8,7 +8,7 @@ use quick_cache::sync::Cache;
 use super::chart;
 use super::page::{Content, Page};
 use super::parts::{counted, grid, heading, number, one_page, pager, sentence, time};
-use super::table::gone;
+use super::table::{gone, link_of};
 use crate::catalog::{Explanation, Fingerprint};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::secret::hidden_if_secret;
@@ -104,11 +104,13 @@ pub(super) fn list(page: &Page<'_>) -> Result<Content> {
                 input .wide.code name="filter" value=(filter) aria-label="Filter" spellcheck="false" placeholder={ (first.name.as_str()) " >= '…'" };
                 button { "Filter" }
             }
-        } @else { p .quiet { "The table has no partition keys." } }
+        } @else if table.target_table.is_some() { (link_of(page, &table)) }
+        @else if table.is_iceberg() { p .notice { "Iceberg keeps a table's partitions in its own files, and not in the catalog." } }
+        @else { p .quiet { "The table has no partition keys." } }
         @if table.parameter("projection.enabled").is_some_and(|on| on.eq_ignore_ascii_case("true")) {
             p .notice { "Athena reads this table's projected partitions, and not the registered ones below." }
         }
-        (found)
+        @if !table.keys().is_empty() || page.view.partitions(database, name).count()? > 0 { (found) }
     };
     Ok(Content { title: format!("Partitions of {database}.{name}"), body })
 }

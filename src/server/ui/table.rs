@@ -8,7 +8,8 @@ use super::parts::{code, facts, grid, heading, number, pager, properties, text, 
 use crate::Store;
 use crate::catalog::{Action, StatisticsOf};
 use crate::error::{Error, ErrorKind, Result};
-use crate::model::{Column, HiveType, Table, VersionId};
+use crate::model::name::full_name;
+use crate::model::{Column, HiveType, Table, Text, VersionId};
 
 const COLUMNS_PER_PAGE: usize = 500;
 
@@ -106,30 +107,56 @@ fn statistics(page: &Page<'_>, shown: &[&Column]) -> Result<Markup> {
     } })
 }
 
+/// Says where a resource link leads. `place` is the target's account and region, and `table` is empty for a database.
+pub(super) fn link(page: &Page<'_>, place: [&Option<Text>; 2], database: &str, table: &str) -> Markup {
+    let mut address =
+        page.address.to_table(if table.is_empty() { "tables" } else { &page.address.page }, database, table);
+    for (name, value) in ["account", "region"].into_iter().zip(place) {
+        address = value.iter().fold(address, |address, value| address.with(name, value));
+    }
+    html! { p .notice {
+        "This is a link to " a href=(address) { (database) @if !table.is_empty() { "." (table) } }
+        @for part in place.into_iter().flatten() { " · " (part.as_str()) }
+    } }
+}
+
+pub(super) fn link_of(page: &Page<'_>, table: &Table) -> Markup {
+    html! { @if let Some(target) = &table.target_table {
+        @let database = target.database_name.as_deref().unwrap_or(page.names().0);
+        (link(page, [&target.catalog_id, &target.region], database, target.name.as_deref().unwrap_or_default()))
+    } }
+}
+
 fn overview(page: &Page<'_>, table: &Table, is_current: bool) -> Result<Markup> {
     let (database, name) = page.names();
     let format = table.storage_descriptor.as_ref().map(|descriptor| &descriptor.format);
     let has_fingerprint = is_current && page.sees_whole(database, name)?;
-    let target = table
-        .target_table
-        .as_ref()
-        .map(|target| [&target.database_name, &target.name].map(|name| name.as_deref().unwrap_or_default()));
     Ok(facts([
         ("Description", text(table.description.as_ref())),
-        ("Format", Some(html! { span .badge { (table.format().to_string()) } " " (table.table_type.as_deref().unwrap_or_default()) })),
-        ("Links to", target.map(|[database, name]| html! { a href=(page.address.to_table("table", database, name)) { (database) "." (name) } })),
+        (
+            "Format",
+            Some(
+                html! { span .badge { (table.format().to_string()) } " " (table.table_type.as_deref().unwrap_or_default()) },
+            ),
+        ),
         ("Location", code(table.location())),
         ("SerDe", code(format.and_then(|format| format.serde_info.as_ref()?.serialization_library.as_ref()))),
         ("Owner", text(table.owner.as_ref())),
         ("Version", text(table.version_id)),
         ("Created", table.create_time.map(time)),
         ("Updated", table.update_time.map(time)),
-        ("Fingerprint", code(has_fingerprint.then(|| page.view.table_fingerprint(database, name)).transpose()?)),
+        (
+            "Fingerprint",
+            code(has_fingerprint.then(|| page.view.table_fingerprint(database, name)).transpose()?),
+        ),
     ]))
 }
 
 pub(super) fn definition(page: &Page<'_>) -> Result<Content> {
     let ((database, name), address) = (page.names(), page.address);
+    if name.is_empty() {
+        return Err(Error::invalid("the address names no table"));
+    }
     page.require_table("glue:GetTable", database, name)?;
     let current = match page.view.table(database, name) {
         Err(missing) if missing.kind() == ErrorKind::NotFound => return gone(page, missing),
@@ -151,6 +178,7 @@ pub(super) fn definition(page: &Page<'_>) -> Result<Content> {
         @if let Some(version) = old {
             p .notice { "This is the old version " (version.to_string()) ". " a href=(address.with("version", "")) { "Show the current one" } }
         }
+        (link_of(page, &table))
         (overview(page, &table, old.is_none())?)
         h2 { "Columns" }
         @if shown.is_empty() { p .quiet { "There is no column to show." } } @else { (columns(shown.iter().copied())) }
@@ -185,31 +213,32 @@ fn restore_command(page: &Page<'_>, subject: &str, commit: u64) -> String {
 /// For a database or a table that the view lacks.
 pub(super) fn gone(page: &Page<'_>, missing: Error) -> Result<Content> {
     let ((database, name), address) = (page.names(), page.address);
-    let (log, subject) = match name {
-        "" => (page.view.database_log(database), database.to_owned()),
-        _ => (page.view.table_log(database, name), format!("{database}.{name}")),
-    };
+    let log =
+        if name.is_empty() { page.view.database_log(database) } else { page.view.table_log(database, name) };
     let Some(commit) = log.map_err(|_| missing.clone())?.next().transpose()? else { return Err(missing) };
-    let before = commit.number - 1;
-    let mut renamed = None;
-    if let Some(last) =
-        commit.events.last().filter(|last| last.action != Action::Deleted && last.action != Action::Restored)
-    {
-        let table = last.table_name.as_deref().filter(|_| !name.is_empty()).unwrap_or(name);
-        renamed = Some((page.sees_event(last)?, &last.database_name, table));
-    }
+    let Some(last) = commit.events.last() else { return Err(missing) };
+    let (home, table) =
+        (&last.database_name, last.table_name.as_deref().filter(|_| !name.is_empty()).unwrap_or(name));
+    let (before, view_name) = (commit.number - 1, if name.is_empty() { "tables" } else { "table" });
+    let (place, subject) = (
+        address.to_table(view_name, home, table),
+        full_name(home, Some(table).filter(|table| !table.is_empty())),
+    );
     let body = html! {
-        (heading(page, if name.is_empty() { "tables" } else { "table" }))
-        .notice { @match renamed {
-            Some((false, ..)) => p { "It has another name now." },
-            Some((true, database, "")) => p { "It is now called " a href=(address.to("tables").with("db", database)) { (database.as_str()) } "." },
-            Some((true, database, table)) => p { "It is now called " a href=(address.to_table("table", database, table)) { (database.as_str()) "." (table) } "." },
-            None => {
+        (heading(page, view_name))
+        .notice {
+            @if !page.sees_event(last)? { p { "It goes by another name." } }
+            @else if !matches!(last.action, Action::Deleted | Action::Restored) { p { "It goes by the name " a href=(place) { (subject) } "." } }
+            @else {
+                @let is_kept = page.visit.catalog.view_at(before).is_ok();
                 p { strong { "Deleted" } " by commit " (commit.number) ", at " (time(commit.time)) ". "
-                    a href=(address.with("at", before)) { "See it as it was" } ", or bring it back:" }
-                pre tabindex="0" { (restore_command(page, &subject, before)) }
+                    @if is_kept { a href=(place.with("at", before)) { "See it as it was" } "." } @else { "The commit before has been pruned." } }
+                @if is_kept && page.visit.catalog.store().path().is_some() {
+                    p { "This brings it back:" }
+                    pre tabindex="0" { (restore_command(page, &subject, before)) }
+                }
             }
-        } }
+        }
     };
     Ok(Content { title: subject, body })
 }
