@@ -44,6 +44,8 @@ pub enum ErrorKind {
     Encryption,
     /// A live Glue catalog could not be reached, or refused. Check the endpoint, credentials and permissions.
     Remote,
+    /// The calling program's own failure, from [`Error::other`].
+    Other,
 }
 
 /// The kind of object that an error or a change is about.
@@ -108,11 +110,11 @@ struct Details {
     /// Glue's name for it, where its kind is too coarse to tell.
     #[cfg(feature = "runs")]
     code: Option<&'static str>,
-    io: Option<Arc<std::io::Error>>,
+    cause: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
 impl Error {
-    /// Makes an error, for instance to abandon a transaction from inside its closure.
+    /// Makes an error of one of the library's kinds.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self(Box::new(Details {
             kind,
@@ -121,8 +123,23 @@ impl Error {
             position: None,
             #[cfg(feature = "runs")]
             code: None,
-            io: None,
+            cause: None,
         }))
+    }
+
+    /// Carries an error of your own out of a transaction or a trait's method. [`Error::downcast_ref`] gives it back.
+    ///
+    /// ```
+    /// # let catalog = gluestore::Store::in_memory()?.catalog();
+    /// let failed = catalog.write(|_| "many".parse::<u32>().map_err(gluestore::Error::other));
+    /// assert!(failed.unwrap_err().downcast_ref::<std::num::ParseIntError>().is_some());
+    /// # Ok::<(), gluestore::Error>(())
+    /// ```
+    pub fn other(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        let cause = cause.into();
+        let mut error = Self::new(ErrorKind::Other, cause.to_string());
+        error.0.cause = Some(cause.into());
+        error
     }
 
     /// The class of the failure.
@@ -140,9 +157,9 @@ impl Error {
         self.0.position
     }
 
-    /// The operating system's error behind this one. Its text is already in the message.
-    pub fn io_error(&self) -> Option<&std::io::Error> {
-        self.0.io.as_deref()
+    /// The error behind this one, such as a [`std::io::Error`], if it has that type. Its text is already in the message.
+    pub fn downcast_ref<E: std::error::Error + 'static>(&self) -> Option<&E> {
+        self.0.cause.as_deref()?.downcast_ref()
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
@@ -159,7 +176,7 @@ impl Error {
 
     pub(crate) fn io(action: impl fmt::Display, cause: std::io::Error) -> Self {
         let mut error = Self::new(ErrorKind::Io, format!("cannot {action}: {cause}"));
-        error.0.io = Some(Arc::new(cause));
+        error.0.cause = Some(Arc::new(cause));
         error
     }
 

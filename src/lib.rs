@@ -45,6 +45,7 @@
 //! | `cli` (default) | All but `aws-sdk`, `s3` and `sync`, and the three programs |
 
 #![warn(missing_docs, clippy::unwrap_used, clippy::expect_used, clippy::print_stdout, clippy::print_stderr)]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![cfg_attr(test, allow(clippy::unwrap_used, clippy::print_stdout))]
 
 pub mod access;
@@ -67,6 +68,7 @@ pub mod iceberg;
 pub mod interchange;
 #[cfg(feature = "key-file")]
 mod key_file;
+mod lanes;
 pub mod model;
 mod objects;
 mod options;

@@ -41,6 +41,7 @@ impl Default for OpenOptions {
                 cache_bytes: 256 << 20,
                 busy_timeout: Duration::from_secs(10),
                 migrations: MIGRATIONS,
+                begin_journal: crate::engine::begin_journal,
             },
             clock: Arc::new(|| system_time().as_micros()),
             retention_interval: Some(Duration::from_secs(1)),

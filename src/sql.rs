@@ -1,21 +1,6 @@
 //! Running Athena's DDL on a catalog.
 //!
-//! ```
-//! use gluestore::sql::{Answer, Sql};
-//!
-//! let sql = Sql::parse(
-//!     "CREATE DATABASE lake;
-//!      CREATE EXTERNAL TABLE lake.events (id int) PARTITIONED BY (dt date) STORED AS PARQUET;
-//!      ALTER TABLE lake.events ADD PARTITION (dt = '2026-08-01');
-//!      SHOW PARTITIONS lake.events",
-//!     "default",
-//! )?
-//! .warehouse("s3://bucket/warehouse");
-//! let catalog = gluestore::Store::in_memory()?.catalog();
-//! let answers = catalog.write(|tx| sql.run(tx))?.into_value();
-//! assert_eq!(answers, [Answer::Names(vec!["dt=2026-08-01".to_owned()])]);
-//! # Ok::<(), gluestore::Error>(())
-//! ```
+//! [`Sql`] has an example.
 
 use std::fmt;
 
@@ -46,6 +31,23 @@ pub enum Answer {
 }
 
 /// Statements that have been parsed, and can be run.
+///
+/// ```
+/// use gluestore::sql::{Answer, Sql};
+///
+/// let sql = Sql::parse(
+///     "CREATE DATABASE lake;
+///      CREATE EXTERNAL TABLE lake.events (id int) PARTITIONED BY (dt date) STORED AS PARQUET;
+///      ALTER TABLE lake.events ADD PARTITION (dt = '2026-08-01');
+///      SHOW PARTITIONS lake.events",
+///     "default",
+/// )?
+/// .warehouse("s3://bucket/warehouse");
+/// let catalog = gluestore::Store::in_memory()?.catalog();
+/// let answers = catalog.write(|tx| sql.run(tx))?.into_value();
+/// assert_eq!(answers, [Answer::Names(vec!["dt=2026-08-01".to_owned()])]);
+/// # Ok::<(), gluestore::Error>(())
+/// ```
 #[must_use]
 pub struct Sql {
     statements: Vec<(Place, Statement)>,

@@ -10,7 +10,7 @@ use clap::Parser;
 use gluestore::{CompactReport, Keep, Retention};
 
 use crate::common::text::{counted, printable, size};
-use crate::common::{DEFAULT_STORE, Outcome, STORE_VARIABLE};
+use crate::common::{Outcome, StorePath};
 
 /// Reclaims a store's space. With no flags it loses nothing.
 ///
@@ -18,9 +18,8 @@ use crate::common::{DEFAULT_STORE, Outcome, STORE_VARIABLE};
 #[derive(Parser)]
 #[command(name = "catalog-compact", version)]
 struct Arguments {
-    /// The store to compact
-    #[arg(env = STORE_VARIABLE, default_value = DEFAULT_STORE)]
-    store: PathBuf,
+    #[command(flatten)]
+    store: StorePath,
     /// Prune history beyond an age such as 30d, or beyond the latest N commits
     #[arg(long, value_name = "AGE|N")]
     keep_history: Option<Keep>,
@@ -43,13 +42,13 @@ fn compact(arguments: &Arguments) -> Outcome<CompactReport> {
     (rule.history, rule.versions) = (arguments.keep_history, arguments.keep_versions);
     let _spinner = common::spinner("compacting");
     Ok(match &arguments.into {
-        _ if arguments.dry_run => common::open_read_only(&arguments.store)?.compact_dry_run(rule)?,
-        Some(copy) => common::open_read_only(&arguments.store)?.compact_into(copy, rule)?,
+        _ if arguments.dry_run => common::open_read_only(arguments.store.get())?.compact_dry_run(rule)?,
+        Some(copy) => common::open_read_only(arguments.store.get())?.compact_into(copy, rule)?,
         None => {
-            let mut report = common::open_to_change(&arguments.store)?.compact(rule)?;
+            let mut report = common::open_to_change(arguments.store.get())?.compact(rule)?;
             // Closing the store has added a few pages of bookkeeping.
             report.bytes_after =
-                arguments.store.metadata().map(|file| file.len()).ok().or(report.bytes_after);
+                arguments.store.get().metadata().map(|file| file.len()).ok().or(report.bytes_after);
             report
         }
     })

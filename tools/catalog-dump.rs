@@ -12,7 +12,7 @@ use gluestore::interchange::{DumpFormat, DumpOptions, dump};
 use gluestore::{Counts, Revision, View};
 
 use crate::common::text::counted;
-use crate::common::{Address, DEFAULT_STORE, Failure, Outcome, STORE_VARIABLE};
+use crate::common::{Address, Failure, Outcome, StorePath};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {
@@ -32,9 +32,8 @@ enum Format {
 #[derive(Parser)]
 #[command(name = "catalog-dump", version)]
 struct Arguments {
-    /// The store to read
-    #[arg(env = STORE_VARIABLE, default_value = DEFAULT_STORE)]
-    store: PathBuf,
+    #[command(flatten)]
+    store: StorePath,
     /// Only this database
     #[arg(long, value_name = "DB")]
     database: Option<String>,
@@ -89,7 +88,7 @@ fn run(arguments: Arguments) -> Outcome {
     if let Some(shell) = arguments.completions {
         return common::print_completions::<Arguments>(shell);
     }
-    let catalog = arguments.address.catalog_in(&common::open_read_only(&arguments.store)?)?;
+    let catalog = arguments.address.catalog_in(&common::open_read_only(arguments.store.get())?)?;
     let view = common::view_at(&catalog, arguments.at.as_ref())?;
     let mut options = DumpOptions::new().versions(arguments.versions).secrets(arguments.secrets).format(
         match arguments.format {

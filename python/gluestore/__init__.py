@@ -6,6 +6,7 @@ import importlib.metadata
 import os
 import subprocess
 import tempfile
+import urllib.error
 import urllib.request
 from collections.abc import Iterator
 
@@ -16,7 +17,10 @@ def _program() -> str:
     """The wheel's own program, which need not be on PATH, unless GLUESTORE_PROGRAM names another."""
     if named := os.environ.get("GLUESTORE_PROGRAM"):
         return named
-    files = importlib.metadata.files("gluestore") or []
+    try:
+        files = importlib.metadata.files("gluestore") or []
+    except importlib.metadata.PackageNotFoundError:
+        files = []
     return next((str(file.locate()) for file in files if file.name in ("gluestore", "gluestore.exe")), "gluestore")
 
 
@@ -29,13 +33,19 @@ class Server:
     def reset(self) -> None:
         """Returns every catalog to its state just after start-up."""
         without_proxies = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        without_proxies.open(f"{self.url}/_gluestore/reset", data=b"").close()
+        try:
+            without_proxies.open(f"{self.url}/_gluestore/reset", data=b"").close()
+        except urllib.error.HTTPError as refusal:
+            advice = "; with --auth it takes signed requests only, so call gluestore.serve() in each test"
+            raise RuntimeError(f"the server refused a reset{advice if refusal.code == 403 else ''}") from refusal
 
 
 @contextlib.contextmanager
 def serve(*flags: str | os.PathLike[str]) -> Iterator[Server]:
     """Runs `gluestore serve` in memory on a free port, with these further flags."""
-    command = [_program(), "serve", "--memory", "--test-controls", "--listen", "127.0.0.1:0", *flags]
+    names = {os.fspath(flag).partition("=")[0] for flag in flags}
+    listen = [] if "--listen" in names else ["--listen", "127.0.0.1:0"]
+    command = [_program(), "serve", "--memory", "--test-controls", *listen, *flags]
     with (
         tempfile.TemporaryFile() as log,
         subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log, text=True) as process,

@@ -1,20 +1,6 @@
 //! Incremental backups of a live store, history included, in a folder or in S3.
 //!
-//! ```
-//! # let folder = tempfile::tempdir()?;
-//! use gluestore::backup::Backup;
-//! use gluestore::{Store, model::Database};
-//!
-//! let store = Store::in_memory()?;
-//! store.catalog().write(|tx| tx.create_database(Database::new("lake")))?;
-//! let backup = Backup::in_folder(folder.path().join("backup"));
-//! backup.save(&store)?;
-//!
-//! let path = folder.path().join("restored.gluestore");
-//! backup.restore(&path, None)?;
-//! assert!(Store::open(&path)?.catalog().view()?.database("lake").is_ok());
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
+//! [`Backup`] has an example.
 
 mod manifest;
 mod prune;
@@ -33,6 +19,22 @@ use crate::objects::{Folder, Objects};
 /// A place that holds the backups of one store.
 ///
 /// Each [save](Backup::save) adds a generation, which shares what is unchanged with the one before.
+///
+/// ```
+/// # let folder = tempfile::tempdir()?;
+/// use gluestore::backup::Backup;
+/// use gluestore::{Store, model::Database};
+///
+/// let store = Store::in_memory()?;
+/// store.catalog().write(|tx| tx.create_database(Database::new("lake")))?;
+/// let backup = Backup::in_folder(folder.path().join("backup"));
+/// backup.save(&store)?;
+///
+/// let path = folder.path().join("restored.gluestore");
+/// backup.restore(&path, None)?;
+/// assert!(Store::open(&path)?.catalog().view()?.database("lake").is_ok());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct Backup {
     objects: Box<dyn Objects>,
     place: String,

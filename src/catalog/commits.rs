@@ -75,14 +75,14 @@ impl Store {
     }
 
     /// Names a commit, which keeps it from being pruned. An existing label moves.
-    pub fn set_label(&self, name: &str, commit: u64) -> Result<()> {
+    pub fn set_label(&self, name: &str, revision: impl Into<Revision>) -> Result<()> {
         if !matches!(name.parse(), Ok(Revision::Label(_))) {
             return Err(Error::invalid(format!(
                 "{} cannot be a label, which is one line that does not start with a digit",
                 Quoted(name)
             )));
         }
-        self.engine().set_label(name, Some(commit)).map(drop)
+        self.engine().set_label(name, Some(self.resolve(revision)?)).map(drop)
     }
 
     /// Removes a label. Its commit can then be pruned.

@@ -8,7 +8,7 @@ use crate::codec::{Decoder, malformed, put_bytes, put_optional, put_varint};
 use crate::engine::{BlobId, Reader};
 use crate::error::{Error, Result};
 use crate::model::name::check_name;
-use crate::model::{Column, Columns, Extra, Parameters, Shared, StorageFormat, Text};
+use crate::model::{Column, Columns, Extra, Original, Parameters, Shared, StorageFormat, Text};
 
 const COLUMNS_LAYOUT: u8 = 1;
 const FORMAT_LAYOUT: u8 = 2;
@@ -109,23 +109,28 @@ pub(super) fn columns_weight(columns: Option<&Columns>) -> usize {
 
 impl Caches {
     pub(super) fn columns(&self, reader: &Reader<'_>, id: &BlobId) -> Result<Columns> {
-        self.columns.get_or_load(*id, || {
-            reader.blob(id, |bytes| {
-                let columns = decode_columns(bytes)?;
-                let weight = bytes.len() + columns.len() * size_of::<Column>();
-                Ok((columns, weight))
-            })
-        })
+        let load = |bytes: &[u8]| {
+            let columns = decode_columns(bytes)?;
+            let weight = bytes.len() + columns.len() * size_of::<Column>();
+            Ok((Original(columns), weight))
+        };
+        Ok(self.columns.get_or_load(*id, || reader.blob(id, load))?.0)
+    }
+
+    /// [`Caches::columns`] for partition keys and the columns of partitions, which many objects have.
+    pub(super) fn common_columns(&self, reader: &Reader<'_>, id: &BlobId) -> Result<Columns> {
+        self.columns(reader, id).inspect(Shared::expect_many_readers)
     }
 
     pub(super) fn format(&self, reader: &Reader<'_>, id: &BlobId) -> Result<Shared<StorageFormat>> {
-        self.formats.get_or_load(*id, || {
-            reader.blob(id, |bytes| {
-                let mut input = Decoder(bytes);
-                input.layout(FORMAT_LAYOUT)?;
-                Ok((stored_json(input.text_of(input.0.len())?)?, size_of::<StorageFormat>() + bytes.len()))
-            })
-        })
+        let load = |bytes: &[u8]| {
+            let mut input = Decoder(bytes);
+            input.layout(FORMAT_LAYOUT)?;
+            let format: Shared<StorageFormat> = stored_json(input.text_of(input.0.len())?)?;
+            format.expect_many_readers();
+            Ok((Original(format), size_of::<StorageFormat>() + bytes.len()))
+        };
+        Ok(self.formats.get_or_load(*id, || reader.blob(id, load))?.0)
     }
 }
 

@@ -28,7 +28,7 @@ impl Catalog {
     }
 
     pub(crate) fn with_shared_keys(&self, keys: Arc<dyn KeyProvider>) -> Self {
-        Self(Arc::new(Scope { keys: Some(keys), ..Scope::clone(&self.0) }))
+        Self::of(Scope { keys: Some(keys), ..Scope::clone(&self.0) })
     }
 
     /// In base64.

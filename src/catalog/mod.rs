@@ -56,6 +56,7 @@ pub(crate) use self::upkeep::Keeper;
 pub use self::upkeep::{CompactReport, Counts, Keep, Retention, SalvageReport, StorageStats};
 pub use self::view::{Transaction, View};
 use crate::error::{Error, Quoted, Result};
+use crate::lanes::StandIns;
 use crate::model::Text;
 use crate::model::name::aws_partition;
 use crate::store::Store;
@@ -86,6 +87,8 @@ struct Scope {
     keys: Option<Arc<dyn KeyProvider>>,
     /// What the keys of this catalog's databases start with.
     databases: Vec<u8>,
+    /// What views hold.
+    stand_ins: StandIns<Catalog>,
 }
 
 /// The outcome of [`Catalog::write`].
@@ -129,7 +132,7 @@ pub(crate) enum Outcome {
 impl Catalog {
     pub(crate) fn new(store: Store, account: &str, region: &str) -> Self {
         let databases = keys::databases(account, region);
-        Self(Arc::new(Scope {
+        Self::of(Scope {
             store,
             account: account.into(),
             region: region.into(),
@@ -137,7 +140,17 @@ impl Catalog {
             warehouse: None,
             keys: None,
             databases,
-        }))
+            stand_ins: StandIns::default(),
+        })
+    }
+
+    fn of(scope: Scope) -> Self {
+        scope.stand_ins.turn_on();
+        Self(Arc::new(scope))
+    }
+
+    fn for_a_view(&self) -> Self {
+        self.0.stand_ins.own(|| Self(Arc::new(Scope::clone(&self.0)))).unwrap_or(self).clone()
     }
 
     pub(crate) fn is_account(text: &str) -> bool {
@@ -176,7 +189,7 @@ impl Catalog {
     /// The same catalog, writing as `author`: the name on its commits and in its tables' `CreatedBy`.
     #[must_use]
     pub fn with_author(&self, author: impl Into<Text>) -> Self {
-        Self(Arc::new(Scope { author: Some(author.into()), ..Scope::clone(&self.0) }))
+        Self::of(Scope { author: Some(author.into()), ..Scope::clone(&self.0) })
     }
 
     pub(crate) fn author(&self) -> Option<&Text> {
@@ -190,13 +203,13 @@ impl Catalog {
 
     /// Reads the latest commit. The view stays at that commit, and never waits for a writer.
     pub fn view(&self) -> Result<View> {
-        Ok(View::of_commit(self.clone(), self.store().engine().pin_latest()?))
+        Ok(View::of_commit(self.for_a_view(), self.store().engine().pin_latest()?))
     }
 
     /// Reads a past commit, given by its number or as a [`Revision`]. Commit 0 is the empty store.
     pub fn view_at(&self, revision: impl Into<Revision>) -> Result<View> {
         let commit = self.store().resolve(revision)?;
-        Ok(View::of_commit(self.clone(), self.store().engine().pin(commit)?))
+        Ok(View::of_commit(self.for_a_view(), self.store().engine().pin(commit)?))
     }
 
     /// Runs `change` as one transaction, and returns once it is durable.

@@ -35,7 +35,7 @@ pub(crate) trait MetadataWriter: Send + Sync {
 impl Catalog {
     #[cfg(feature = "iceberg")]
     pub(crate) fn with_metadata_writer(&self, writer: std::sync::Arc<dyn MetadataWriter>) -> Self {
-        Self(super::Scope { warehouse: Some(writer), ..super::Scope::clone(&self.0) }.into())
+        Self::of(super::Scope { warehouse: Some(writer), ..super::Scope::clone(&self.0) })
     }
 
     pub(crate) fn warehouse(&self) -> Result<&dyn MetadataWriter> {

@@ -63,6 +63,14 @@ impl View {
         }
     }
 
+    /// When its commit was made, without reading what that did. Commit 0 has no time.
+    #[cfg(feature = "glue")]
+    pub(crate) fn commit_time(&self) -> Result<Option<Timestamp>> {
+        let time =
+            || self.reader()?.commit_record(self.commit(), |record| Ok(Timestamp::from_micros(record.time)));
+        (self.commit() > 0).then(time).transpose()
+    }
+
     /// The commit whose rows it shows. There is none for a transaction that has written.
     pub(super) fn settled_commit(&self) -> Option<u64> {
         match &self.source {

@@ -18,8 +18,8 @@ use crate::error::{Error, Result};
 
 const SHELF_LEN: usize = 4;
 const HASH_LEN: usize = 16;
-/// A bulk write asks for the same few formats over and over.
-const REMEMBERED: usize = 16;
+/// A bulk write asks for the same shapes and formats over and over.
+const REMEMBERED: usize = 16_384;
 
 /// A shelf number, and the first half of the content's BLAKE3 hash. It names that content in any store.
 pub(crate) type BlobId = [u8; SHELF_LEN + HASH_LEN];
@@ -75,14 +75,16 @@ impl Txn {
         hash: &[u8; 32],
         content: impl FnOnce() -> Result<Vec<u8>>,
     ) -> Result<BlobId> {
-        if let Some(id) = self.interned.iter().find(|id| id[SHELF_LEN..] == hash[..HASH_LEN]) {
+        if let Some(id) = self.interned.get(hash) {
             return Ok(*id);
         }
         let (found, mut batch) = (self.reader().find_blob(hash)?, self.batch());
         let id = match found {
             Some((id, epoch)) if epoch == self.head.blob_epoch => {
-                self.interned.truncate(REMEMBERED - 1);
-                self.interned.insert(0, id);
+                if self.interned.len() == REMEMBERED {
+                    self.interned.clear();
+                }
+                self.interned.insert(*hash, id);
                 return Ok(id);
             }
             Some((id, _)) => id,

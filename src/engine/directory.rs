@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::hashing::KeyHash;
-use super::lanes::Lanes;
 use super::run::Run;
+use crate::lanes::Lanes;
 
 const MAX_CHUNKS: usize = 16_384;
 const HOT_ROWS: usize = 32;

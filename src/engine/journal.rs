@@ -45,6 +45,10 @@ pub(super) struct Memtable {
     pub(super) directory: Arc<Directory>,
 }
 
+pub(crate) fn begin_journal(writer: &kv::Writer) -> Result<()> {
+    Memtable::default().checkpoint(writer, Head::default()).map(drop)
+}
+
 /// A durable state of the whole store.
 pub(super) struct Snapshot {
     pub(super) pages: kv::Reader,

@@ -15,7 +15,6 @@ mod hashing;
 mod inspect;
 mod journal;
 mod kv;
-mod lanes;
 mod log;
 mod mailbox;
 mod maintenance;
@@ -44,6 +43,7 @@ use parking_lot::{Condvar, Mutex};
 
 pub(crate) use self::blobs::BlobId;
 use self::chunks::ChunkCache;
+pub(crate) use self::journal::begin_journal;
 use self::journal::{Held, Memtable, Snapshot};
 pub(crate) use self::kv::{Access, MIGRATIONS, Settings, sync_directory_of, write_new};
 use self::kv::{Disk, FileDisk, Gate, Kv};
@@ -58,6 +58,7 @@ pub(crate) use self::scan::Scan;
 pub(crate) use self::txn::Batch;
 pub(crate) use self::txn::Txn;
 use crate::error::{Error, Result};
+use crate::lanes::Lanes;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(25);
 
@@ -77,7 +78,7 @@ pub(crate) struct Engine {
     /// The last commit of this process, for followers to wait on.
     announced: (Mutex<u64>, Condvar),
     writers: writer::Writers,
-    pins: lanes::Lanes<Arc<pin::Pins>>,
+    pins: Lanes<Arc<pin::Pins>>,
     pruner: Mutex<()>,
     /// Why the last write to the file failed, until one succeeds.
     write_failure: Mutex<Option<Error>>,
@@ -120,7 +121,7 @@ impl Engine {
             is_temporary: false,
             announced: Default::default(),
             writers: writer::Writers::default(),
-            pins: lanes::Lanes::default(),
+            pins: Lanes::default(),
             pruner: Mutex::default(),
             write_failure: Mutex::default(),
             kv,

@@ -15,6 +15,7 @@ pub(super) const SETTINGS: Settings = Settings {
     cache_bytes: 1 << 20,
     busy_timeout: Duration::from_secs(5),
     migrations: MIGRATIONS,
+    begin_journal: super::begin_journal,
 };
 
 type State = BTreeMap<Vec<u8>, Vec<u8>>;

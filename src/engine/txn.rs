@@ -81,8 +81,8 @@ pub(crate) struct Txn {
     /// Why it can no longer commit.
     failure: Option<Error>,
     changes: Run,
-    /// Blobs that it has lately found to be stored.
-    pub(super) interned: Vec<BlobId>,
+    /// Blobs that it has lately found to be stored, by hash.
+    pub(super) interned: foldhash::HashMap<[u8; 32], BlobId>,
     /// The ids that the commit can be found by.
     pub(crate) subjects: BTreeSet<u64>,
     pub(crate) summary: Vec<u8>,
@@ -113,7 +113,7 @@ impl Txn {
             is_commit: false,
             failure: None,
             changes: Run::default(),
-            interned: Vec::new(),
+            interned: foldhash::HashMap::default(),
             subjects: BTreeSet::new(),
             summary: Vec::new(),
             author: None,

@@ -1,14 +1,6 @@
 //! Glue's JSON 1.1 protocol as a function: an operation and bytes in, a status and bytes out.
 //!
-//! ```
-//! use gluestore::glue::{Caller, Glue};
-//!
-//! let glue = Glue::new(gluestore::Store::in_memory()?);
-//! let create = || glue.call("CreateDatabase", &Caller::default(), br#"{"DatabaseInput": {"Name": "lake"}}"#);
-//! assert_eq!(create().status(), 200);
-//! assert_eq!(create().body(), br#"{"__type":"AlreadyExistsException","Message":"Database already exists."}"#);
-//! # Ok::<(), gluestore::Error>(())
-//! ```
+//! [`Glue`] has an example.
 
 mod call;
 mod catalogs;
@@ -153,6 +145,16 @@ impl fmt::Debug for Baseline {
 }
 
 /// The Glue service on a store. Cheap to clone, and safe to call from many threads.
+///
+/// ```
+/// use gluestore::glue::{Caller, Glue};
+///
+/// let glue = Glue::new(gluestore::Store::in_memory()?);
+/// let create = || glue.call("CreateDatabase", &Caller::default(), br#"{"DatabaseInput": {"Name": "lake"}}"#);
+/// assert_eq!(create().status(), 200);
+/// assert_eq!(create().body(), br#"{"__type":"AlreadyExistsException","Message":"Database already exists."}"#);
+/// # Ok::<(), gluestore::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Glue {
     store: Store,

@@ -10,9 +10,9 @@ use super::call::{Answer, Call, drop_nulls};
 use super::fault::{Fault, Outcome};
 use crate::catalog::View;
 use crate::error::{ErrorKind, Result};
-use crate::model::Text;
 use crate::model::name::folded;
 use crate::model::stream::{put_json, put_member, put_name};
+use crate::model::{Text, Timestamp};
 
 const SEAL_LEN: usize = 12;
 /// After this many items a page makes room for the rest.
@@ -34,9 +34,7 @@ pub(super) struct Page<'c> {
 
 /// Ties a token to its listing and, through the commit's time, to its store. It is no secret.
 fn seal(call: &Call<'_>, view: &View, content: &[u8]) -> Outcome<[u8; SEAL_LEN]> {
-    let time =
-        (view.commit() > 0).then(|| view.reader()?.commit_record(view.commit(), |record| Ok(record.time)));
-    let time = time.transpose()?;
+    let time = view.commit_time()?.map(Timestamp::as_micros);
     let (request, mut scope) = (&call.request, content.to_vec());
     let names = (folded(&request.database_name), folded(&request.table_name));
     let narrowing = (

@@ -3,27 +3,7 @@
 //! An [`Estate`] is a set of tables as they are: a catalog, files, or an earlier import. The [`Model`]
 //! is what they are meant to be. An [`Audit`] compares the two.
 //!
-//! ```
-//! use gluestore::governance::{Audit, Code, Estate, Gate, Model};
-//! use gluestore::model::{Column, Database, StorageDescriptor, Table};
-//!
-//! let events = |id_type| {
-//!     Table::new("events").storage_descriptor(StorageDescriptor::default().columns([Column::new("id", id_type)]))
-//! };
-//! let catalog = gluestore::Store::in_memory()?.catalog();
-//! catalog.write(|tx| tx.create_database(Database::new("lake")).and(tx.create_table("lake", events("bigint"))))?;
-//! let estate = Estate::of_catalog(&catalog)?;
-//! catalog.write(|tx| Model::edit(tx).import(&estate))?;
-//!
-//! catalog.write(|tx| tx.update_table("lake", events("string")))?;
-//! let report = Audit::new(&catalog).run(&Estate::of_catalog(&catalog)?)?;
-//! assert!(report.fails(&Gate::default()));
-//! assert_eq!(report.findings()?[0].code, Code::FieldTypeDrift);
-//!
-//! catalog.write(|tx| Model::edit(tx).accept("lake.events.id"))?;
-//! assert!(!Audit::new(&catalog).run(&Estate::of_catalog(&catalog)?)?.fails(&Gate::default()));
-//! # Ok::<(), gluestore::Error>(())
-//! ```
+//! [`Audit`] has an example.
 
 mod accept;
 mod audit;

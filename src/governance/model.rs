@@ -14,7 +14,7 @@ use crate::model::name::folded;
 /// No name is longer than 255 characters, and a subject has three at most.
 const MAX_SUBJECT_CHARS: usize = 3 * 256;
 
-/// A catalog's governed model at one commit.
+/// A catalog's governed model at one commit. [`Audit`](super::Audit) has an example of filling and changing it.
 #[derive(Clone, Copy, Debug)]
 pub struct Model<'v>(pub(super) &'v View);
 

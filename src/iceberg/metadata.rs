@@ -140,8 +140,17 @@ impl Warehouse {
         }
         let text = String::from_utf8(bytes).map_err(|_| not_metadata(location))?;
         let text = text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text);
-        let is_marked = text.trim_start().starts_with('{') && serde_json::from_str::<Marked>(&text).is_ok();
-        if is_marked { Ok(text) } else { Err(not_metadata(location)) }
+        match serde_json::from_str::<Marked>(&text) {
+            Ok(_) if text.trim_start().starts_with('{') => Ok(text),
+            Err(fault) if !fault.is_data() => {
+                let (line, column) = (fault.line(), fault.column());
+                Err(Error::invalid(format!(
+                    "{}: its JSON breaks off at {line}:{column}",
+                    not_metadata(location)
+                )))
+            }
+            _ => Err(Error::invalid(format!("{}: it has no format-version", not_metadata(location)))),
+        }
     }
 
     pub(crate) fn load<M: Metadata>(&self, location: &str) -> Result<File<M>> {
@@ -152,7 +161,7 @@ impl Warehouse {
 
     /// [`Warehouse::load`] for a location that a user gives, where a missing file is the user's mistake.
     pub(crate) fn load_to_register<M: Metadata>(&self, location: &str) -> Result<File<M>> {
-        self.load(location).map_err(|error| match error.io_error() {
+        self.load(location).map_err(|error| match error.downcast_ref::<std::io::Error>() {
             Some(_) => error.with_kind(crate::ErrorKind::InvalidInput),
             None => error,
         })

@@ -3,29 +3,7 @@
 //! A catalog [with a warehouse](crate::Catalog::with_warehouse) builds and alters them by the same calls as
 //! any table. Each file is durable before the commit that points to it.
 //!
-//! ```
-//! # let folder = tempfile::tempdir()?;
-//! use gluestore::iceberg::Warehouse;
-//! use gluestore::model::{Alterations, Column, Database, Position, Table, TableFormat};
-//!
-//! let warehouse = Warehouse::new(folder.path().to_string_lossy())?;
-//! let catalog = gluestore::Store::in_memory()?.catalog().with_warehouse(&warehouse);
-//! let events = Table::builder("events")
-//!     .table_format(TableFormat::Iceberg)
-//!     .columns([Column::new("at", "timestamptz"), Column::new("user", "struct<id:int>")])
-//!     .partitioned_by(["day(at)"]);
-//! catalog.write(|tx| {
-//!     tx.create_database(Database::new("lake"))?;
-//!     tx.build_table("lake", events)?;
-//!     let steps = Alterations::new().add_column(Column::new("user.name", "string"), Position::Last);
-//!     tx.alter_table("lake", "events", &steps.retype_column("user.id", "bigint"))
-//! })?;
-//!
-//! let events = catalog.view()?.table("lake", "events")?;
-//! assert_eq!(events.columns()[1].data_type.as_deref(), Some("struct<id:bigint,name:string>"));
-//! assert!(warehouse.has_file(events.metadata_location().unwrap())?);
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
+//! [`Warehouse`] has an example.
 
 mod alter;
 #[cfg(feature = "server")]

@@ -104,6 +104,30 @@ impl Root {
 /// One or more folders or S3 prefixes. Nothing outside them is read or written, whatever location a table has.
 ///
 /// Calls on a warehouse in S3 block, so async code makes them on a blocking thread.
+///
+/// ```
+/// # let folder = tempfile::tempdir()?;
+/// use gluestore::iceberg::Warehouse;
+/// use gluestore::model::{Alterations, Column, Database, Position, Table, TableFormat};
+///
+/// let warehouse = Warehouse::new(folder.path().to_string_lossy())?;
+/// let catalog = gluestore::Store::in_memory()?.catalog().with_warehouse(&warehouse);
+/// let events = Table::builder("events")
+///     .table_format(TableFormat::Iceberg)
+///     .columns([Column::new("at", "timestamptz"), Column::new("user", "struct<id:int>")])
+///     .partitioned_by(["day(at)"]);
+/// catalog.write(|tx| {
+///     tx.create_database(Database::new("lake"))?;
+///     tx.build_table("lake", events)?;
+///     let steps = Alterations::new().add_column(Column::new("user.name", "string"), Position::Last);
+///     tx.alter_table("lake", "events", &steps.retype_column("user.id", "bigint"))
+/// })?;
+///
+/// let events = catalog.view()?.table("lake", "events")?;
+/// assert_eq!(events.columns()[1].data_type.as_deref(), Some("struct<id:bigint,name:string>"));
+/// assert!(warehouse.has_file(events.metadata_location().unwrap())?);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct Warehouse {

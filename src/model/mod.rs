@@ -55,6 +55,7 @@ pub use self::hive_type::HiveType;
 pub use self::parameters::Parameters;
 pub use self::partition::{Partition, PartitionIndex};
 pub use self::shape::Extra;
+pub(crate) use self::shared::Original;
 pub use self::shared::Shared;
 pub use self::statistics::{
     BooleanStatistics, ColumnStatistics, DateStatistics, DecimalNumber, DecimalStatistics, Double,

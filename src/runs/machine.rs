@@ -165,9 +165,9 @@ impl<'t> Machine<'t> {
         let fate = self.take_fate(&run.subject)?;
         let after = |micros: i64| Timestamp::from_micros(self.now.as_micros().saturating_add(micros));
         let duration = if matches!(run.subject, Subject::Job(_)) {
-            self.options.job_duration
+            self.options.job_run_duration
         } else {
-            self.options.crawl_duration
+            self.options.crawler_run_duration
         };
         run.is_executed = fate.is_none() && self.options.executor.is_some();
         let natural =

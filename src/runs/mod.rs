@@ -65,8 +65,8 @@ pub enum Ending {
 #[derive(Clone, Default)]
 #[must_use]
 pub struct RunOptions {
-    job_duration: Duration,
-    crawl_duration: Duration,
+    job_run_duration: Duration,
+    crawler_run_duration: Duration,
     has_scheduler: bool,
     executor: Option<Arc<dyn Executor>>,
 }
@@ -78,13 +78,13 @@ impl RunOptions {
     }
 
     /// How long a job's run stays `RUNNING`, by the store's clock.
-    pub fn job_duration(self, job_duration: Duration) -> Self {
-        Self { job_duration, ..self }
+    pub fn job_run_duration(self, job_run_duration: Duration) -> Self {
+        Self { job_run_duration, ..self }
     }
 
     /// How long a crawl does.
-    pub fn crawl_duration(self, crawl_duration: Duration) -> Self {
-        Self { crawl_duration, ..self }
+    pub fn crawler_run_duration(self, crawler_run_duration: Duration) -> Self {
+        Self { crawler_run_duration, ..self }
     }
 
     /// Whether scheduled triggers and crawlers fire.
@@ -101,8 +101,8 @@ impl RunOptions {
 impl fmt::Debug for RunOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("RunOptions")
-            .field("job_duration", &self.job_duration)
-            .field("crawl_duration", &self.crawl_duration)
+            .field("job_run_duration", &self.job_run_duration)
+            .field("crawler_run_duration", &self.crawler_run_duration)
             .field("scheduler", &self.has_scheduler)
             .finish_non_exhaustive()
     }

@@ -1,13 +1,6 @@
 //! [`Glue`] over HTTP, as an axum router to serve or to mount.
 //!
-//! ```no_run
-//! # async fn serve() -> Result<(), Box<dyn std::error::Error>> {
-//! use gluestore::{Store, glue::Glue, server::Server};
-//!
-//! let listener = tokio::net::TcpListener::bind("127.0.0.1:4566").await?;
-//! Server::new(Glue::new(Store::open("lake.gluestore")?)).serve(listener, std::future::pending()).await;
-//! # Ok(()) }
-//! ```
+//! [`Server`] has an example.
 
 mod admission;
 mod connections;
@@ -41,6 +34,15 @@ const QUICK: [&str; 3] = ["GetTable", "GetDatabase", "GetPartition"];
 const QUICK_BYTES: usize = 4096;
 
 /// Settings for the router. It refuses requests that come from another site's page.
+///
+/// ```no_run
+/// # async fn serve() -> Result<(), Box<dyn std::error::Error>> {
+/// use gluestore::{Store, glue::Glue, server::Server};
+///
+/// let listener = tokio::net::TcpListener::bind("127.0.0.1:4566").await?;
+/// Server::new(Glue::new(Store::open("lake.gluestore")?)).serve(listener, std::future::pending()).await;
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 #[must_use]
 pub struct Server {

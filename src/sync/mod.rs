@@ -2,15 +2,7 @@
 //!
 //! Every call here blocks, so async code makes it on a blocking thread.
 //!
-//! ```no_run
-//! use gluestore::sync::{Remote, RemoteOptions, SyncOptions};
-//!
-//! let remote = Remote::connect(RemoteOptions::new().region("eu-west-1"))?;
-//! let fetched = remote.fetch(SyncOptions::new(), |_objects| {})?;
-//! let catalog = gluestore::Store::open("production.gluestore")?.catalog();
-//! catalog.write(|tx| fetched.mirror(tx))?;
-//! # Ok::<(), gluestore::Error>(())
-//! ```
+//! [`Remote`] has an example.
 
 mod fetch;
 mod mirror;

@@ -60,12 +60,22 @@ impl RemoteOptions {
     }
 
     /// An access key.
-    pub fn keys(self, id: impl Into<String>, secret: impl Into<String>) -> Self {
+    pub fn credentials(self, id: impl Into<String>, secret: impl Into<String>) -> Self {
         Self { keys: Some(Credentials::new(id, secret, None, None, "given")), ..self }
     }
 }
 
 /// A live Glue catalog.
+///
+/// ```no_run
+/// use gluestore::sync::{Remote, RemoteOptions, SyncOptions};
+///
+/// let remote = Remote::connect(RemoteOptions::new().region("eu-west-1"))?;
+/// let fetched = remote.fetch(SyncOptions::new(), |_objects| {})?;
+/// let catalog = gluestore::Store::open("production.gluestore")?.catalog();
+/// catalog.write(|tx| fetched.mirror(tx))?;
+/// # Ok::<(), gluestore::Error>(())
+/// ```
 pub struct Remote {
     runtime: tokio::runtime::Runtime,
     client: reqwest::Client,

@@ -208,8 +208,8 @@ COMMANDS = [
     "gluestore model show --json",
     "gluestore model show lake.countries --json",
     "gluestore audit --runs --json",
-    "gluestore audit --no-record --fail-on never --json",
-    "gluestore audit --no-record --fail-on never --model-import 1 --json",
+    "gluestore audit --no-record --fail-on never --json | sed 's|.time.:[0-9]*,||'",
+    "gluestore audit --no-record --fail-on never --model-import 1 --json | sed 's|.time.:[0-9]*,||'",
     "gluestore deploy --stack site --delete --dry-run",
 ]
 

@@ -50,6 +50,8 @@ fn a_dry_run_and_a_copy_leave_the_store_as_it_is() {
     folder.ok(&["catalog-compact", "--keep-history", "1", "--into", "copy"]);
     assert!(fs::read(folder.store()).unwrap() == before);
     assert_eq!(folder.ok(&["catalog-dump", "copy"]), folder.ok(&["catalog-dump"]));
+    assert!(folder.ok(&["catalog-compact", "--store", "copy"]).contains("history:"));
+    assert!(!folder.command(&["catalog-dump", "--store", "absent"]).output().unwrap().status.success());
     assert_eq!(folder.run(&["catalog-compact", "--into", "copy"]).status, 2);
 }
 

@@ -376,7 +376,7 @@ fn a_dry_run_writes_no_file_and_a_restore_warns_of_a_lost_one() {
     assert!(sql(script, &["--dry-run"]).contains("default.t") && !folder.path("lake").exists());
     sql(script, &[]);
     sql("ALTER TABLE t DROP COLUMN n; CREATE EXTERNAL TABLE h (id int)", &[]);
-    assert!(folder.ok(&["gluestore", "ls", "default", "--format", "hive"]).contains("lake/default/h"));
+    assert!(folder.ok(&["gluestore", "ls", "default", "--table-format", "hive"]).contains("lake/default/h"));
     let diff = folder.run(&["gluestore", "diff", "1", "2"]).out;
     assert!(diff.contains("- column n") && diff.contains("breaking"), "{diff}");
 

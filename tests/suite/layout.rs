@@ -51,6 +51,11 @@ fn a_layer_uses_only_those_above_it() {
             }
         }
         assert!(path.starts_with("engine/kv") || !code.contains("redb::"), "{} names redb", path.display());
+        assert!(
+            !path.starts_with("engine/kv") || !code.contains("crate::engine::"),
+            "{} uses the engine",
+            path.display()
+        );
     }
     assert!(checked > 500);
 }

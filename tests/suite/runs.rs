@@ -22,7 +22,10 @@ impl Api {
 
     /// Each job and crawl takes a minute.
     fn slow(store: &Store) -> Self {
-        Self::with_runs(store, RunOptions::new().job_duration(MINUTE).crawl_duration(MINUTE).scheduler(true))
+        Self::with_runs(
+            store,
+            RunOptions::new().job_run_duration(MINUTE).crawler_run_duration(MINUTE).scheduler(true),
+        )
     }
 
     fn job(&self, name: &str, mut more: Value) {
@@ -161,7 +164,7 @@ fn definitions_are_alike() {
 #[test]
 fn runs_wait_their_turn_stop_and_time_out() {
     let (catalog, tick) = ticking();
-    let api = Api::with_runs(catalog.store(), RunOptions::new().job_duration(2 * MINUTE));
+    let api = Api::with_runs(catalog.store(), RunOptions::new().job_run_duration(2 * MINUTE));
     api.jobs("j");
     let first = api.start("j");
     api.fails("StartJobRun", json!({"JobName": "j"}), "ConcurrentRunsExceededException");

@@ -5,7 +5,7 @@
 pub mod text;
 
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -19,6 +19,23 @@ pub const STORE_VARIABLE: &str = "GLUESTORE_STORE";
 const DIFFERENCES: u8 = 1;
 const BAD_INPUT: u8 = 2;
 const STORE_OR_IO: u8 = 3;
+
+/// The store of `catalog-dump` and `catalog-compact`.
+#[derive(clap::Args)]
+pub struct StorePath {
+    /// The store's file
+    #[arg(env = STORE_VARIABLE, default_value = DEFAULT_STORE)]
+    store: PathBuf,
+    /// The same, as gluestore takes it
+    #[arg(long = "store", value_name = "PATH")]
+    flag: Option<PathBuf>,
+}
+
+impl StorePath {
+    pub fn get(&self) -> &Path {
+        self.flag.as_ref().unwrap_or(&self.store)
+    }
+}
 
 /// Why a program stops early.
 pub enum Failure {
@@ -64,7 +81,9 @@ pub fn finish(outcome: Outcome) -> ExitCode {
         Ok(()) => return ExitCode::SUCCESS,
         Err(Failure::Differences) => return ExitCode::from(DIFFERENCES),
         Err(Failure::Output(error)) if is_closed_pipe(&error) => return ExitCode::SUCCESS,
-        Err(Failure::Library(error)) if error.io_error().is_some_and(is_closed_pipe) => {
+        Err(Failure::Library(error))
+            if error.downcast_ref::<std::io::Error>().is_some_and(is_closed_pipe) =>
+        {
             return ExitCode::SUCCESS;
         }
         Err(Failure::Output(error)) => (STORE_OR_IO, format!("cannot write the output: {error}")),

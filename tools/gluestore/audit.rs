@@ -58,7 +58,7 @@ impl Audit {
         if !self.no_record && !self.runs {
             match common::open_to_change(&target.store) {
                 Err(Failure::Library(error))
-                    if error.io_error().is_some_and(|cause| {
+                    if error.downcast_ref::<std::io::Error>().is_some_and(|cause| {
                         matches!(cause.kind(), PermissionDenied | ReadOnlyFilesystem)
                     }) =>
                 {
@@ -84,6 +84,11 @@ impl Audit {
     fn list_runs(&self, model: Model<'_>) -> Outcome {
         if self.format() == Format::Json {
             return output::json_list("runs", model.audits());
+        }
+        if self.format() != Format::Text {
+            return Err(Failure::Usage(
+                "--runs lists the audits as text or json; choose one of those".to_owned(),
+            ));
         }
         let rows = model.audits().map(|run| {
             let run = run?;

@@ -11,7 +11,7 @@ use crate::common::{self, Outcome};
 
 #[derive(clap::Args)]
 pub struct InputLimits {
-    /// The most JSON or DDL that one object may take [default: 64 MiB]
+    /// The most JSON or DDL that one object may take [default: 67108864]
     #[arg(long, value_name = "BYTES")]
     max_object_bytes: Option<usize>,
     /// How many times its size a compressed file may expand to [default: 10000]

@@ -17,7 +17,7 @@ pub struct Ls {
     database: Option<String>,
     /// Only the tables of these formats: hive, parquet, iceberg, delta, hudi or view, with commas between them
     #[arg(long, value_name = "FORMATS", value_delimiter = ',', requires = "database")]
-    format: Vec<TableFormat>,
+    table_format: Vec<TableFormat>,
     #[command(flatten)]
     reading: Reading,
 }
@@ -33,7 +33,7 @@ impl Ls {
             };
         };
         // Not TableList for a part of the tables, which `import --prune` would take for all.
-        let (list, tables): (_, Box<dyn Iterator<Item = _>>) = match &self.format[..] {
+        let (list, tables): (_, Box<dyn Iterator<Item = _>>) = match &self.table_format[..] {
             [] => ("TableList", Box::new(view.tables(database)?)),
             formats => ("Tables", Box::new(view.tables_of_format(database, formats)?)),
         };

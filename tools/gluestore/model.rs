@@ -60,8 +60,8 @@ Otherwise it takes what the store's catalog has now."
 pub struct Accept {
     /// DB, DB.TABLE or DB.TABLE.COLUMN, as in a finding
     subject: String,
-    /// Take the change from these files instead
-    #[arg(long, value_name = "FILE", num_args = 1..)]
+    /// Take the change from this file or folder instead; give it once for each
+    #[arg(long, value_name = "FILE")]
     from: Vec<PathBuf>,
     /// Leave this new table or column ungoverned; give it once for each
     #[arg(long, value_name = "SUBJECT")]

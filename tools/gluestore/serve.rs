@@ -137,8 +137,8 @@ impl Serve {
             .strict(self.strict)
             .max_request_bytes(self.max_request_bytes);
         let runs = RunOptions::new()
-            .job_duration(self.job_run_duration)
-            .crawl_duration(self.crawler_run_duration)
+            .job_run_duration(self.job_run_duration)
+            .crawler_run_duration(self.crawler_run_duration)
             .scheduler(self.scheduler);
         let glue = warehouse.into_iter().fold(glue.runs(runs), Glue::warehouse);
         let baseline = self.test_controls.then(|| glue.baseline()).transpose()?;

@@ -68,7 +68,9 @@ impl Places {
                 Ok(false) => common::note(&format!(
                     "the metadata file of {name} is gone, so no engine can read it: {file}"
                 )),
-                Err(error) if error.io_error().is_some() => common::note(&error.to_string()),
+                Err(error) if error.downcast_ref::<std::io::Error>().is_some() => {
+                    common::note(&error.to_string())
+                }
                 Err(_) => unchecked += 1,
             }
         }

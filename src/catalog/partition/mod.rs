@@ -84,7 +84,7 @@ impl View {
     fn open_partitions(&self, reader: &Reader<'_>, database: &str, table: &str) -> Result<PartitionSet> {
         let table = self.open_table(reader, database, table)?;
         let prefix = keys::owned(keys::PARTITION, table.head.set);
-        Ok(PartitionSet { loaded: self.load_table(reader, &table)?, table, prefix })
+        Ok(PartitionSet { loaded: self.load_busy_table(reader, &table)?, table, prefix })
     }
 
     /// The partition with exactly these values: `"07"` does not find `"7"`.

@@ -17,7 +17,7 @@ use crate::catalog::{Transaction, View};
 use crate::codec::{Decoder, put_bytes, put_optional, put_varint, unzigzag, zigzag};
 use crate::engine::{BlobId, Reader};
 use crate::error::Result;
-use crate::model::packed::Packer;
+use crate::model::packed::{Keys, Value};
 use crate::model::{Parameters, Partition, Shared, StorageDescriptor, StorageFormat, Text, Timestamp};
 
 const HAS_LAST_ACCESS: u8 = 1;
@@ -76,16 +76,15 @@ fn put_parameter_values(out: &mut Vec<u8>, parameters: Option<&Parameters>) {
 }
 
 #[inline]
-fn take_parameters(input: &mut Decoder<'_>, names: &[Text], packer: &mut Packer) -> Result<Parameters> {
-    packer.begin(names.len());
-    for name in names {
-        packer.text(name);
-        match input.long_varint()? {
-            packed if packed & 1 == 0 => packer.number(packed >> 1),
-            packed => packer.text(input.text_of((packed >> 1) as usize)?),
-        }
-    }
-    packer.finish()
+fn take_parameters(rest: &mut Decoder<'_>, keys: &Keys) -> Result<Parameters> {
+    // A copy stays in registers.
+    let mut input = *rest;
+    let parameters = keys.with_values(rest.0.len(), || match input.long_varint()? {
+        packed if packed & 1 == 0 => Ok(Value::Number(packed >> 1)),
+        packed => input.text_of((packed >> 1) as usize).map(Value::Text),
+    });
+    *rest = input;
+    parameters
 }
 
 pub(in crate::catalog) fn shape_id_in(row: &[u8]) -> Result<BlobId> {
@@ -196,7 +195,6 @@ impl RowEncoder {
 pub(crate) struct RowDecoder {
     shape: Option<(BlobId, Arc<Shape>)>,
     location: String,
-    packer: Packer,
 }
 
 impl RowDecoder {
@@ -229,10 +227,8 @@ impl RowDecoder {
         } else {
             (flags & LOCATION_IN_ROW != 0).then(|| input.text().map(Text::from)).transpose()?
         };
-        let mut parameters = |names: &Option<Vec<Text>>| match names {
-            Some(names) => take_parameters(&mut input, names, &mut self.packer).map(Some),
-            None => Ok(None),
-        };
+        let mut parameters =
+            |keys: &Option<Keys>| keys.as_ref().map(|keys| take_parameters(&mut input, keys)).transpose();
         let storage_descriptor = match &shape.format {
             None => None,
             Some(format) => Some(StorageDescriptor {

@@ -8,6 +8,7 @@ use crate::catalog::{Caches, Transaction};
 use crate::codec::Record;
 use crate::engine::{BlobId, Reader};
 use crate::error::Result;
+use crate::model::packed::Keys;
 use crate::model::{Column, Columns, Extra, Parameters, Partition, Shared, StorageFormat, Text};
 
 /// The text before, between and after a partition's values in its location.
@@ -58,8 +59,8 @@ pub(crate) struct Shape {
     /// `None` for partitions without a storage descriptor.
     pub(super) format: Option<Shared<StorageFormat>>,
     pub(super) columns: Option<Columns>,
-    pub(super) descriptor_parameters: Option<Vec<Text>>,
-    pub(super) parameters: Option<Vec<Text>>,
+    pub(super) descriptor_parameters: Option<Keys>,
+    pub(super) parameters: Option<Keys>,
     pub(super) template: Template,
     pub(super) extra: Extra,
 }
@@ -79,16 +80,16 @@ impl Record for ShapeRecord {
     const LAYOUT: u8 = 3;
 }
 
-fn names(parameters: Option<&Parameters>) -> Option<Vec<Text>> {
-    Some(parameters?.iter().map(|(name, _)| name.into()).collect())
+fn names(parameters: Option<&Parameters>) -> Option<Keys> {
+    Some(Keys::new(parameters?.iter().map(|(name, _)| name.into()).collect()))
 }
 
-fn has_names(parameters: Option<&Parameters>, names: Option<&Vec<Text>>) -> bool {
-    match (parameters, names) {
-        (Some(parameters), Some(names)) => {
-            parameters.iter().map(|(name, _)| name).eq(names.iter().map(Text::as_str))
+fn has_names(parameters: Option<&Parameters>, keys: Option<&Keys>) -> bool {
+    match (parameters, keys) {
+        (Some(parameters), Some(keys)) => {
+            parameters.iter().map(|(name, _)| name).eq(keys.names.iter().map(Text::as_str))
         }
-        (parameters, names) => parameters.is_none() && names.is_none(),
+        (parameters, keys) => parameters.is_none() && keys.is_none(),
     }
 }
 
@@ -128,8 +129,8 @@ impl Shape {
         let record = ShapeRecord {
             format: self.format.as_ref().map(|format| tx.intern_format(format)).transpose()?,
             columns: self.columns.as_ref().map(|columns| tx.intern_columns(columns)).transpose()?,
-            descriptor_parameters: self.descriptor_parameters.as_ref().map(strings),
-            parameters: self.parameters.as_ref().map(strings),
+            descriptor_parameters: self.descriptor_parameters.as_ref().map(|keys| strings(&keys.names)),
+            parameters: self.parameters.as_ref().map(|keys| strings(&keys.names)),
             template: strings(&self.template.0),
             rest: rest_of(&self.extra).as_ref().map(storable_json).transpose()?,
         };
@@ -152,9 +153,9 @@ impl Shape {
         };
         Ok(Self {
             format: record.format.as_ref().map(|id| caches.format(reader, id)).transpose()?,
-            columns: record.columns.as_ref().map(|id| caches.columns(reader, id)).transpose()?,
-            descriptor_parameters: record.descriptor_parameters.as_deref().map(texts),
-            parameters: record.parameters.as_deref().map(texts),
+            columns: record.columns.as_ref().map(|id| caches.common_columns(reader, id)).transpose()?,
+            descriptor_parameters: record.descriptor_parameters.as_deref().map(texts).map(Keys::new),
+            parameters: record.parameters.as_deref().map(texts).map(Keys::new),
             template: Template(texts(&record.template)),
             extra: record
                 .rest
@@ -169,12 +170,11 @@ impl Shape {
 
 impl Caches {
     pub(super) fn shape(&self, reader: &Reader<'_>, id: &BlobId) -> Result<Arc<Shape>> {
-        self.shapes.get_or_load(*id, || {
-            reader.blob(id, |bytes| {
-                let shape = ShapeRecord::decode(bytes, |record| Shape::decode(self, reader, record))?;
-                let weight = size_of::<Shape>() + 2 * bytes.len() + columns_weight(shape.columns.as_ref());
-                Ok((Arc::new(shape), weight))
-            })
-        })
+        let load = |bytes: &[u8]| {
+            let shape = ShapeRecord::decode(bytes, |record| Shape::decode(self, reader, record))?;
+            let weight = size_of::<Shape>() + 4 * bytes.len() + columns_weight(shape.columns.as_ref());
+            Ok((Arc::new(shape), weight))
+        };
+        self.last_shape.get_or(*id, || self.shapes.get_or_load(*id, || reader.blob(id, load)))
     }
 }

@@ -22,6 +22,7 @@ use crate::model::value::KeyType;
 use crate::model::{Table, Text, VersionId};
 
 /// A table's current version, decoded.
+#[derive(Clone)]
 pub(super) struct LoadedTable {
     pub(super) definition: Table,
     pub(super) key_types: Vec<KeyType>,
@@ -62,6 +63,11 @@ fn key_types(table: &Table) -> Vec<KeyType> {
     table.keys().iter().map(KeyType::of).collect()
 }
 
+/// There is none until a commit is durable, since its number and ids may yet be given to other content.
+fn cache_key(reader: &Reader<'_>, head: &TableHead, written: Option<u64>) -> Option<(u64, u64)> {
+    written.filter(|written| *written <= reader.head().commit).map(|written| (head.id, written))
+}
+
 pub(super) fn find_table(
     reader: &Reader<'_>,
     database: &DatabaseRef,
@@ -93,6 +99,14 @@ impl View {
         self.load_head(reader, &table.head, table.row.as_ref().map(Row::written))
     }
 
+    /// [`View::load_table`] for a table that is likely to be asked for again at once.
+    pub(super) fn load_busy_table(&self, reader: &Reader<'_>, table: &TableRef) -> Result<Arc<LoadedTable>> {
+        match cache_key(reader, &table.head, table.row.as_ref().map(Row::written)) {
+            Some(key) => self.caches().last_table.get_or(key, || self.load_table(reader, table)),
+            None => self.load_table(reader, table),
+        }
+    }
+
     /// `written` is the commit that stored the head.
     fn load_head(
         &self,
@@ -108,9 +122,8 @@ impl View {
             let (key_types, blobs) = (key_types(&definition), blobs_of_version(row.value())?);
             Ok((Arc::new(LoadedTable { definition, key_types, blobs }), weight))
         };
-        // Until a commit is durable, its number and ids may yet be given to other content.
-        match written.filter(|written| *written <= reader.head().commit) {
-            Some(written) => self.caches().tables.get_or_load((head.id, written), load),
+        match cache_key(reader, head, written) {
+            Some(key) => self.caches().tables.get_or_load(key, load),
             None => load().map(|(loaded, _)| loaded),
         }
     }

@@ -17,7 +17,7 @@ use crate::codec::{Decoder, Record, put_optional, put_varint, zigzag};
 use crate::engine::{BlobId, Reader};
 use crate::error::{Error, Quoted, Result};
 use crate::model::name::stored_name;
-use crate::model::packed::Packer;
+use crate::model::packed::pack;
 use crate::model::shape::is_member;
 use crate::model::{Columns, Parameters, StorageDescriptor, Table, Text, Timestamp, VersionId};
 
@@ -219,24 +219,20 @@ fn text(stored: &ArchivedOption<ArchivedString>) -> Option<Text> {
 }
 
 fn parameters(stored: Option<&[ArchivedEntry]>) -> Result<Option<Parameters>> {
-    let Some(entries) = stored else { return Ok(None) };
-    let mut packer = Packer::default();
-    packer.begin(entries.len());
-    entries.iter().flat_map(|entry| [&entry.name, &entry.value]).for_each(|text| packer.text(text));
-    packer.finish().map(Some)
+    stored
+        .map(|entries| pack(entries.iter().map(|entry| (entry.name.as_str(), entry.value.as_str()))))
+        .transpose()
 }
 
 /// The table in a version's row, without the members that its keys supply.
 pub(in crate::catalog) fn decode_version(caches: &Caches, reader: &Reader<'_>, row: &[u8]) -> Result<Table> {
     VersionRecord::decode(row, |record| {
-        let columns =
-            |id: &ArchivedOption<BlobId>| id.as_ref().map(|id| caches.columns(reader, id)).transpose();
         let time =
             |index: usize| record.times[index].as_ref().map(|time| Timestamp::from_micros(time.into()));
         let storage_descriptor = match record.descriptor.as_ref() {
             None => None,
             Some(descriptor) => Some(StorageDescriptor {
-                columns: columns(&descriptor.columns)?,
+                columns: descriptor.columns.as_ref().map(|id| caches.columns(reader, id)).transpose()?,
                 location: text(&descriptor.location),
                 parameters: parameters(descriptor.parameters.as_deref())?,
                 format: caches.format(reader, &descriptor.format)?,
@@ -244,7 +240,11 @@ pub(in crate::catalog) fn decode_version(caches: &Caches, reader: &Reader<'_>, r
         };
         Ok(Table {
             storage_descriptor,
-            partition_keys: columns(&record.partition_keys)?,
+            partition_keys: record
+                .partition_keys
+                .as_ref()
+                .map(|id| caches.common_columns(reader, id))
+                .transpose()?,
             description: text(&record.description),
             owner: text(&record.owner),
             table_type: text(&record.table_type),

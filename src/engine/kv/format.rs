@@ -3,7 +3,6 @@
 use redb::{ReadTransaction, ReadableTable, TableDefinition};
 
 use super::{CHUNKS, Settings, Writer, guarded};
-use crate::engine::journal::{Head, Memtable};
 use crate::error::{Error, ErrorKind, Result};
 
 /// Turns a store of one format into the next. All that are due run in one redb transaction, with the
@@ -59,6 +58,6 @@ pub(super) fn migrate(writer: Writer, due: &[Migration], settings: &Settings) ->
 /// Makes an empty redb file an empty store.
 pub(super) fn initialize(writer: Writer, settings: &Settings) -> Result<()> {
     guarded(|| Ok(writer.transaction.open_table(CHUNKS).map(drop)?))?;
-    Memtable::default().checkpoint(&writer, Head::default())?;
+    (settings.begin_journal)(&writer)?;
     migrate(writer, &[], settings)
 }

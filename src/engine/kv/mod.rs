@@ -54,6 +54,8 @@ pub(crate) struct Settings {
     pub(crate) cache_bytes: usize,
     pub(crate) busy_timeout: Duration,
     pub(crate) migrations: &'static [Migration],
+    /// Writes what a new store starts with.
+    pub(crate) begin_journal: fn(&Writer) -> Result<()>,
 }
 
 impl Settings {

@@ -34,7 +34,7 @@ fn section_of(address: &Address) -> &str {
 
 fn past_notice(page: &Page<'_>) -> Markup {
     let commit = page.view.commit();
-    let made = page.view.catalog().store().commit_info(commit).ok().map(|info| info.time);
+    let made = page.view.commit_time().ok().flatten();
     html! {
         p .past role="status" {
             "You are looking at commit " strong { (commit) } @if let Some(made) = made { ", of " (time(made)) } ". "
