@@ -201,11 +201,14 @@ impl Event {
     }
 }
 
-/// The events of an open transaction.
+/// The events of an open transaction. An import has one for each table, and encoded they take a fifth of the memory.
 #[derive(Default)]
-pub(super) struct Events(Vec<Event>);
+pub(super) struct Events {
+    earlier: Vec<u8>,
+    last: Option<Event>,
+}
 
-/// A length, and the last event as it was before others were added to it.
+/// The length of the earlier events, and the last one as it was before others were added to it.
 pub(super) struct EventsMark(usize, Option<Event>);
 
 impl Events {
@@ -215,34 +218,42 @@ impl Events {
             (last.ids, last.action, &last.resource) == (event.ids, event.action, &event.resource)
                 && event.action != Action::Renamed
         };
-        match self.0.last_mut().filter(repeats) {
+        match self.last.as_mut().filter(repeats) {
             Some(last) => *last = Event { count: last.count + event.count, ..event },
-            None if event.count > 0 => self.0.push(event),
+            None if event.count > 0 => {
+                self.last.replace(event).iter().for_each(|last| last.put(&mut self.earlier))
+            }
             None => {}
         }
     }
 
     pub(super) fn mark(&self) -> EventsMark {
-        EventsMark(self.0.len(), self.0.last().cloned())
+        EventsMark(self.earlier.len(), self.last.clone())
     }
 
     pub(super) fn roll_back(&mut self, EventsMark(len, last): EventsMark) {
-        self.0.truncate(len.saturating_sub(1));
-        self.0.extend(last);
+        self.earlier.truncate(len);
+        self.last = last;
     }
 
-    pub(super) fn subjects(&self) -> BTreeSet<u64> {
+    pub(super) fn subjects(&self) -> Result<BTreeSet<u64>> {
         let of = |event: &Event| {
             let Ids { object, database, former_database } = event.ids;
             [object, database, if event.is_fate_of_database() { fate_of(object) } else { former_database }]
         };
-        self.0.iter().flat_map(of).collect()
+        let (mut subjects, mut earlier) = (BTreeSet::new(), Decoder(&self.earlier));
+        while !earlier.0.is_empty() {
+            subjects.extend(of(&Event::take(&mut earlier)?));
+        }
+        subjects.extend(self.last.iter().flat_map(of));
+        Ok(subjects)
     }
 
     pub(super) fn summary(&self, account: &str, region: &str) -> Vec<u8> {
-        let mut out = Vec::with_capacity(96);
+        let mut out = Vec::with_capacity(96 + self.earlier.len());
         [account, region].iter().for_each(|part| put_bytes(&mut out, part.as_bytes()));
-        self.0.iter().for_each(|event| event.put(&mut out));
+        out.extend_from_slice(&self.earlier);
+        self.last.iter().for_each(|event| event.put(&mut out));
         out
     }
 }

@@ -122,7 +122,7 @@ impl Transaction {
     pub(super) fn into_txn(self, began_on: &Catalog) -> Result<Txn> {
         match self.0.source {
             Source::Open(mut txn) if Arc::ptr_eq(&self.0.catalog.0, &began_on.0) => {
-                txn.subjects = self.1.subjects();
+                txn.subjects = self.1.subjects()?;
                 txn.summary = self.1.summary(began_on.account(), began_on.region());
                 Ok(*txn)
             }
