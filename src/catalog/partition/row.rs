@@ -210,10 +210,9 @@ impl RowDecoder {
         let mut input = Decoder(row);
         let birth = Birth::take(&mut input)?;
         let id: BlobId = input.array()?;
-        let shape = match (&self.shape, reader) {
-            (Some((last, shape)), _) if *last == id => shape,
-            (_, Some(reader)) => &self.shape.insert((id, view.caches().shape(reader, &id)?)).1,
-            (_, None) => &self.shape.insert((id, view.caches().shape(&view.reader()?, &id)?)).1,
+        let shape = match &self.shape {
+            Some((last, shape)) if *last == id => shape,
+            _ => &self.shape.insert((id, view.shape(reader, &id)?)).1,
         };
         let flags = input.byte()?;
         let last_access_time = (flags & HAS_LAST_ACCESS != 0).then(|| take_time(&mut input)).transpose()?;

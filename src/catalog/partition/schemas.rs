@@ -37,7 +37,7 @@ impl View {
         let mut shapes = fault.map(|()| Vec::from_iter(shapes))?;
         shapes.sort_unstable_by(|a, b| a.1.cmp(&b.1));
         Ok(shapes.into_iter().map(|(id, (first, partitions))| {
-            let columns = self.caches().shape(&self.reader()?, &id)?.columns.clone();
+            let columns = self.shape(None, &id)?.columns.clone();
             Ok(Schema { columns, partitions, first: read_values(&first, 0)? })
         }))
     }

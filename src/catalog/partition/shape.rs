@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use crate::catalog::content::{columns_weight, storable_json, stored_json};
-use crate::catalog::{Caches, Transaction};
+use crate::catalog::{Caches, Transaction, View};
 use crate::codec::Record;
 use crate::engine::{BlobId, Reader};
 use crate::error::Result;
@@ -168,13 +168,18 @@ impl Shape {
     }
 }
 
-impl Caches {
-    pub(super) fn shape(&self, reader: &Reader<'_>, id: &BlobId) -> Result<Arc<Shape>> {
-        let load = |bytes: &[u8]| {
-            let shape = ShapeRecord::decode(bytes, |record| Shape::decode(self, reader, record))?;
-            let weight = size_of::<Shape>() + 4 * bytes.len() + columns_weight(shape.columns.as_ref());
-            Ok((Arc::new(shape), weight))
+impl View {
+    /// Without `reader` it opens one only if the shape is not cached, since that may take file locks.
+    pub(super) fn shape(&self, reader: Option<&Reader<'_>>, id: &BlobId) -> Result<Arc<Shape>> {
+        let caches = self.caches();
+        let read = |reader: &Reader<'_>| {
+            reader.blob(id, |bytes| {
+                let shape = ShapeRecord::decode(bytes, |record| Shape::decode(caches, reader, record))?;
+                let weight = size_of::<Shape>() + 4 * bytes.len() + columns_weight(shape.columns.as_ref());
+                Ok((Arc::new(shape), weight))
+            })
         };
-        self.last_shape.get_or(*id, || self.shapes.get_or_load(*id, || reader.blob(id, load)))
+        let load = || reader.map_or_else(|| read(&self.reader()?), read);
+        caches.last_shape.get_or(*id, || caches.shapes.get_or_load(*id, load))
     }
 }
