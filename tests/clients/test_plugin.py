@@ -10,8 +10,9 @@ EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 FILLED = ["--import", EXAMPLES / "lake.json"]
 
 
-@pytest.mark.parametrize(("gluestore_flags", "databases"), [([], 0), (FILLED, 2), ([], 0), (FILLED, 2)])
-def test_each_test_gets_the_server_of_its_own_flags(gluestore_server, databases):
+@pytest.mark.parametrize(("gluestore_flags", "databases"), [([], 0), (FILLED, 2)])
+@pytest.mark.parametrize("visit", ["first", "second"])
+def test_each_test_gets_the_server_of_its_own_flags(gluestore_server, databases, visit):
     glue = boto3.client("glue")
     assert len(glue.get_databases()["DatabaseList"]) == databases
     glue.create_database(DatabaseInput={"Name": "added"})
