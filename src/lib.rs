@@ -41,7 +41,8 @@
 //! | `key-file` | `KeyFile`, for connection passwords |
 //! | `cloudformation` | `import` with templates, and `cloudformation::Deployment` |
 //! | `terraform` | `import` with Terraform's configurations, plans and states |
-//! | `s3` (default) | Backups and warehouses in S3 |
+//! | `crawl` | `crawl::Crawl`, which finds tables in data files, and `MSCK REPAIR TABLE` |
+//! | `s3` (default) | Backups, warehouses and crawls in S3 |
 //! | `sync` (default) | `import`, and `sync::Remote`: a live Glue catalog |
 //! | `cli` (default) | All but `aws-sdk`, `s3` and `sync`, and the three programs |
 
@@ -88,10 +89,13 @@ pub use crate::catalog::{
 pub use crate::engine::CommitId;
 #[cfg(feature = "cloudformation")]
 pub use crate::exchange::cloudformation;
+#[cfg(feature = "crawl")]
+pub use crate::exchange::crawl;
 pub use crate::exchange::sql;
 #[cfg(feature = "sync")]
 pub use crate::exchange::sync;
 pub use crate::model::clock::Clock;
+pub use crate::model::timeline::Gap;
 #[cfg(feature = "glue")]
 pub use crate::protocol::glue;
 #[cfg(feature = "iceberg")]

@@ -3,6 +3,8 @@
 #[cfg(feature = "cloudformation")]
 pub mod cloudformation;
 mod column_list;
+#[cfg(feature = "crawl")]
+pub mod crawl;
 #[cfg(feature = "import")]
 mod declared;
 #[cfg(feature = "import")]

@@ -11,7 +11,7 @@ pub(crate) fn escaped(text: &str) -> String {
 }
 
 /// A `%` without two hex digits stands for itself.
-fn unescaped(text: &str) -> Text {
+pub(crate) fn unescaped(text: &str) -> Text {
     percent_encoding::percent_decode_str(text)
         .decode_utf8()
         .map_or_else(|_| text.into(), |decoded| Text::from(&*decoded))

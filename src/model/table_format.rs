@@ -83,7 +83,7 @@ impl Table {
 }
 
 /// The number in the name of an Iceberg metadata file: `00012-UUID.metadata.json` or `v12.metadata.json`.
-fn metadata_version(location: &str) -> Option<u64> {
+pub(crate) fn metadata_version(location: &str) -> Option<u64> {
     let name = location.rsplit('/').next()?;
     match name.strip_prefix('v') {
         Some(rest) => rest.split('.').next()?.parse().ok(),

@@ -88,7 +88,9 @@ impl Server {
     ///
     /// Their policies decide what they may do, unless the [`Glue`] has an authorizer of its own.
     pub fn principals(mut self, principals: Principals) -> Self {
-        self.glue.authorizer.get_or_insert_with(|| Arc::new(principals.clone()));
+        if self.glue.authorizer.is_none() {
+            self.glue = self.glue.authorizer(principals.clone());
+        }
         Self { principals: Some(principals), ..self }
     }
 

@@ -11,4 +11,4 @@ pub mod registry;
 #[cfg(feature = "runs")]
 pub mod runs;
 #[cfg(feature = "s3")]
-mod s3;
+pub(crate) mod s3;

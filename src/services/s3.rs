@@ -11,8 +11,8 @@ use crate::base::error::{Error, Quoted, Result};
 use crate::base::file_store::{FileStore, check_len};
 use crate::catalog::upkeep::backup::Backup;
 
-/// The pauses before a write is sent again after a conflict.
-const CONFLICT_PAUSES_MS: [u64; 6] = [25, 50, 100, 200, 400, 800];
+/// The pauses before a request is sent again.
+const PAUSES_MS: [u64; 6] = [25, 50, 100, 200, 400, 800];
 
 pub(crate) struct S3 {
     bucket: AmazonS3,
@@ -41,9 +41,14 @@ impl S3 {
         // So AWS_ENDPOINT_URL_S3 comes after AWS_ENDPOINT_URL, and AWS_REGION after AWS_DEFAULT_REGION.
         settings.sort();
         let has = |start: &str| settings.iter().any(|(name, _)| name.starts_with(start));
-        let has_keys = ["AWS_ACCESS_KEY_ID", "AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CONTAINER_CREDENTIALS"]
-            .into_iter()
-            .any(has);
+        let has_keys = [
+            "AWS_ACCESS_KEY_ID",
+            "AWS_WEB_IDENTITY_TOKEN_FILE",
+            "AWS_CONTAINER_CREDENTIALS",
+            "AWS_SKIP_SIGNATURE",
+        ]
+        .into_iter()
+        .any(has);
         if !has_keys
             && settings.iter().any(|(name, value)| {
                 name == "AWS_EC2_METADATA_DISABLED" && value.eq_ignore_ascii_case("true")
@@ -71,7 +76,11 @@ impl S3 {
     }
 
     fn path(&self, name: &str) -> io::Result<Path> {
-        Ok(self.prefix.parts().chain(Path::parse(name).map_err(io::Error::other)?.parts()).collect())
+        Ok(self
+            .prefix
+            .parts()
+            .chain(Path::parse(name).map_err(|why| io::Error::new(io::ErrorKind::InvalidData, why))?.parts())
+            .collect())
     }
 
     fn wait<T>(&self, request: impl Future<Output = object_store::Result<T>>) -> io::Result<T> {
@@ -85,15 +94,75 @@ impl S3 {
             object_store::Error::AlreadyExists { source, .. } => {
                 io::Error::new(io::ErrorKind::ResourceBusy, source)
             }
+            object_store::Error::PermissionDenied { .. } => {
+                io::Error::new(io::ErrorKind::PermissionDenied, cause)
+            }
+            object_store::Error::InvalidPath { .. } => io::Error::new(io::ErrorKind::InvalidData, cause),
             other => other.into(),
         })
     }
 }
 
+/// Reads, which any number of threads may make at once.
+#[cfg(feature = "crawl")]
+impl S3 {
+    /// object_store tries a request again when it is throttled or refused, but not when the body of a listing breaks off.
+    fn with_retries<T, F: Future<Output = object_store::Result<T>>>(
+        &self,
+        request: impl Fn() -> F,
+    ) -> io::Result<T> {
+        const RETRY_FOR: Duration = Duration::from_secs(5);
+        let (began, mut pauses) = (std::time::Instant::now(), PAUSES_MS.into_iter());
+        loop {
+            match (self.wait(request()), pauses.next()) {
+                (Err(cause), Some(pause))
+                    if cause.kind() == io::ErrorKind::Other && began.elapsed() < RETRY_FOR =>
+                {
+                    std::thread::sleep(Duration::from_millis(pause));
+                }
+                (outcome, _) => return outcome,
+            }
+        }
+    }
+
+    /// Hands over the listing a page at a time.
+    pub(crate) fn list_folder(
+        &self,
+        folder: &str,
+        mut take: impl FnMut(object_store::ListResult),
+    ) -> io::Result<()> {
+        use object_store::list::{PaginatedListOptions, PaginatedListStore};
+        let prefix = Some(self.path(folder)?).filter(|path| !path.is_root()).map(|path| format!("{path}/"));
+        let mut options = PaginatedListOptions { delimiter: Some("/".into()), ..Default::default() };
+        loop {
+            let page =
+                self.with_retries(|| self.bucket.list_paginated(prefix.as_deref(), options.clone()))?;
+            take(page.result);
+            options.page_token = match page.page_token.filter(|token| !token.is_empty()) {
+                None => return Ok(()),
+                same if same == options.page_token => {
+                    return Err(io::Error::other("its pages do not advance"));
+                }
+                next => next,
+            };
+        }
+    }
+
+    /// `None` for the bucket itself.
+    pub(crate) fn head(&self, name: &str) -> io::Result<Option<object_store::ObjectMeta>> {
+        let path = self.path(name)?;
+        (!path.is_root()).then(|| self.wait(self.bucket.head(&path))).transpose()
+    }
+
+    pub(crate) fn get_range(&self, name: &str, range: std::ops::Range<u64>) -> io::Result<Vec<u8>> {
+        let path = self.path(name)?;
+        self.with_retries(|| self.bucket.get_range(&path, range.clone())).map(Vec::from)
+    }
+}
+
 impl FileStore for S3 {
     fn create(&self, name: &str, bytes: Vec<u8>) -> io::Result<()> {
-        let (path, payload, mut pauses) =
-            (self.path(name)?, PutPayload::from(bytes), CONFLICT_PAUSES_MS.into_iter());
+        let (path, payload, mut pauses) = (self.path(name)?, PutPayload::from(bytes), PAUSES_MS.into_iter());
         loop {
             let put = self.wait(self.bucket.put_opts(&path, payload.clone(), PutMode::Create.into()));
             match (put, pauses.next()) {

@@ -15,8 +15,12 @@ fn matches(found: &str, expected: &str) -> bool {
 
 fn run_page(page: &Path) -> usize {
     let (folder, text) = (Folder::new(), fs::read_to_string(page).unwrap());
-    for name in ["lake.json", "stack.yaml", "site.tf"] {
-        folder.write(&format!("examples/{name}"), fs::read(Path::new(LAKE).with_file_name(name)).unwrap());
+    let examples = Path::new(LAKE).parent().unwrap();
+    for file in
+        walkdir::WalkDir::new(examples).into_iter().flatten().filter(|entry| entry.file_type().is_file())
+    {
+        let name = file.path().strip_prefix(examples).unwrap().display();
+        folder.write(&format!("examples/{name}"), fs::read(file.path()).unwrap());
     }
     let blocks = text.split("```console").skip(1).map(|rest| rest.split("\n```").next().unwrap());
     let examples: Vec<&str> = blocks.flat_map(|block| block.split("\n$ ").skip(1)).collect();

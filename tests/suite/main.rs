@@ -8,6 +8,7 @@ mod catalog;
 mod compaction;
 mod compute;
 mod connections;
+mod crawl;
 mod damage;
 mod ddl;
 mod diff;

@@ -84,10 +84,10 @@ pub fn print_conflicts_between(headings: [&str; 3], conflicts: &[Conflict]) -> O
     Ok(out.flush()?)
 }
 
-/// Prints as text what a dry run made of a catalog since a commit.
-pub fn print_since(catalog: &gluestore::Catalog, commit: u64) -> Outcome {
-    let mut printer = Printer::new(false);
-    let (before, after) = (catalog.view_at(commit)?, catalog.view()?);
+/// Prints as text what a commit changed.
+pub fn print_commit(catalog: &gluestore::Catalog, commit: u64) -> Outcome {
+    let (mut printer, after) = (Printer::new(false), catalog.view_at(commit)?);
+    let before = catalog.view_at(catalog.store().commit_info(commit)?.parent)?;
     let summary = gluestore::history::Diff::new(&before, &after).for_each(|change| printer.print(&change))?;
     printer.finish(summary.hidden, "differences")
 }

@@ -9,6 +9,7 @@ mod branch;
 mod changes;
 #[path = "../common/mod.rs"]
 mod common;
+mod crawl;
 mod deploy;
 mod diff;
 mod findings;
@@ -50,7 +51,10 @@ static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 /// A versioned store for AWS Glue Data Catalog metadata, in one file.
 #[derive(Parser)]
-#[command(version, after_help = "To start: gluestore import FILE, then gluestore ls")]
+#[command(
+    version,
+    after_help = "To start: gluestore import FILE or gluestore crawl FOLDER --database DB, then gluestore ls"
+)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -75,6 +79,8 @@ struct Target {
 enum Command {
     /// Add and update tables, partitions, jobs and other objects from JSON or DDL, as one commit
     Import(import::Import),
+    /// Find tables and partitions in a folder or a bucket of data files, as one commit
+    Crawl(crawl::Crawl),
     /// List the databases, or the tables of one
     Ls(list::Ls),
     /// Show a table's definition
@@ -146,6 +152,7 @@ fn main() -> ExitCode {
     target.busy_timeout.apply();
     common::finish(match command {
         Command::Import(command) => command.run(&target),
+        Command::Crawl(command) => command.run(&target),
         Command::Ls(command) => command.run(&target),
         Command::Show(command) => command.run(&target),
         Command::Versions(command) => command.run(&target),

@@ -5,7 +5,7 @@ use gluestore::model::{Partition, Table};
 use serde_json::json;
 
 use crate::Target;
-use crate::common::text::{printable, printable_lines};
+use crate::common::text::{counted, printable, printable_lines};
 use crate::common::{self, Failure, Outcome};
 use crate::names::find_table;
 use crate::output::{self, or_blank};
@@ -28,6 +28,9 @@ pub struct Partitions {
     /// List what Athena would read: if the table has partition projection, the partitions that it describes
     #[arg(long, conflicts_with = "explain")]
     projected: bool,
+    /// List the days or hours that are missing, and exit with 1 if there are any
+    #[arg(long, conflicts_with_all = ["count", "explain", "projected"])]
+    gaps: bool,
     #[command(flatten)]
     reading: Reading,
 }
@@ -71,6 +74,9 @@ impl Partitions {
         let query = view.partitions(&database, &table.name).filter(filter);
         let query = query.map_err(|error| pointing_at_fault(error, filter))?;
 
+        if self.gaps {
+            return self.list_gaps(&query.gaps()?);
+        }
         if self.explain {
             let found = query.explain()?;
             if !self.reading.json {
@@ -89,6 +95,22 @@ impl Partitions {
             return output::line(&query.count()?.to_string());
         }
         self.list(&table, query.into_iter())
+    }
+
+    fn list_gaps(&self, gaps: &[gluestore::Gap]) -> Outcome {
+        let printed = if self.reading.json {
+            output::json_list("Gaps", gaps.iter().map(Ok))
+        } else {
+            let missing = gaps.iter().map(|gap| gap.count).sum::<u64>();
+            let printed = gaps.iter().try_for_each(|gap| output::line(&printable(&gap.to_string())));
+            common::say(&match gaps.len() {
+                0 => "No gaps.".to_owned(),
+                len => format!("{}, with {missing} missing.", counted(len as u64, "gap")),
+            });
+            printed
+        };
+        // A reader that has closed the pipe must not turn gaps into a pass.
+        if gaps.is_empty() { printed } else { Err(Failure::Differences) }
     }
 
     fn list(&self, table: &Table, partitions: impl Iterator<Item = gluestore::Result<Partition>>) -> Outcome {

@@ -38,6 +38,9 @@ pub struct Serve {
     import: Vec<PathBuf>,
     #[command(flatten)]
     warehouses: WarehouseFlags,
+    /// Let crawlers read this folder or s3://bucket/prefix; s3://bucket=FOLDER reads the bucket from a folder; may be repeated
+    #[arg(long, value_name = "URL")]
+    data: Vec<String>,
     /// Refuse, fold and page as AWS does
     #[arg(long)]
     strict: bool,
@@ -47,7 +50,7 @@ pub struct Serve {
     /// How long a job's run stays RUNNING; no script is run
     #[arg(long, value_name = "TIME", default_value = "0s", value_parser = common::duration_from_zero)]
     job_run_duration: Duration,
-    /// How long a crawler stays RUNNING; no data is read
+    /// Without --data, how long a crawler stays RUNNING
     #[arg(long, value_name = "TIME", default_value = "0s", value_parser = common::duration_from_zero)]
     crawler_run_duration: Duration,
     /// Fire scheduled triggers and crawlers
@@ -148,6 +151,7 @@ impl Serve {
             .crawler_run_duration(self.crawler_run_duration)
             .scheduler(self.scheduler);
         let glue = warehouse.into_iter().fold(glue.runs(runs), Glue::warehouse);
+        let glue = crate::crawl::allowed_data(&self.data)?.into_iter().fold(glue, Glue::data);
         let baseline = self.test_controls.then(|| glue.baseline()).transpose()?;
         let server = Server::new(glue)
             .default_caller(

@@ -117,6 +117,7 @@ impl Sql {
                 answers.iter().try_for_each(print)
             };
         }
+        let script = script.data(crate::crawl::any_data(), &crate::crawl::view_before(target)?);
         // Only the first words, since properties further on may be secret.
         let start = Vec::from_iter(
             text.split(['(', '\'', '"']).next().unwrap_or_default().split_whitespace().take(8),
@@ -150,7 +151,7 @@ impl Sql {
         }
         answers.iter().try_for_each(print)?;
         if self.dry_run && changed {
-            changes::print_since(&catalog, committed.number() - 1)?;
+            changes::print_commit(&catalog, committed.number())?;
         }
         output::conclusion(&committed, self.dry_run)
     }

@@ -154,7 +154,7 @@ impl Pull {
             })?;
             drop(spinner);
             if dry_run && committed.changed() && !self.live.json {
-                crate::changes::print_since(&catalog, committed.number() - 1)?;
+                crate::changes::print_commit(&catalog, committed.number())?;
             }
             Ok(committed)
         };

@@ -3,7 +3,10 @@
 use super::{PATH_COLUMN, string};
 
 const VISIBLE: &str = "[!_.]*";
-const FILE_ENDINGS: [&str; 8] = [".parquet", ".json", ".jsonl", ".csv", ".tsv", ".txt", ".gz", ".zst"];
+const FILE_ENDINGS: [&str; 13] = [
+    ".parquet", ".parq", ".pq", ".ndjson", ".psv", ".dat", ".json", ".jsonl", ".csv", ".tsv", ".txt", ".gz",
+    ".zst",
+];
 
 /// Text as a regular expression that matches only itself.
 fn escaped(text: &str) -> String {

@@ -121,6 +121,7 @@ impl Source<'_> {
                 .table
                 .serde_setting("escapeChar")
                 .filter(|escape| *escape != "\\")
+                .or(self.table.serde_setting("escape"))
                 .map_or(quote.clone(), string);
             format!("delim = {delimiter}, quote = {quote}, escape = {escape}")
         } else {
@@ -374,6 +375,11 @@ fn query(view: &View, database: &str, table: &Table) -> Result<Result<String, Sk
     if table.format() == TableFormat::Iceberg {
         let metadata = table.parameter("metadata_location").ok_or("it has no metadata_location");
         return Ok(metadata.map(|metadata| format!("SELECT * FROM iceberg_scan({})", string(metadata))));
+    }
+    if let Some(location) = table.location().filter(|_| table.format() == TableFormat::Delta) {
+        // Spark leaves a placeholder in the location, and the real one with the serde.
+        let path = table.serde_setting("path").unwrap_or(location);
+        return Ok(Ok(format!("SELECT * FROM delta_scan({})", string(path))));
     }
     let (reader, location) = (reader_of(table), table.location().filter(|location| !location.is_empty()));
     let (source, location) = match (reader, location) {

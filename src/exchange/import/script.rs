@@ -264,6 +264,7 @@ impl ScriptWalk<'_> {
                 return Ok(taken);
             }
             Statement::Query(_) => return Ok(Taken::Skipped("SHOW".to_owned())),
+            Statement::Repair { .. } => return Ok(Taken::Skipped("MSCK".to_owned())),
             Statement::Skipped(name) => return Ok(Taken::Skipped(name)),
             Statement::NotKept(loss) => return Ok(Taken::Noted(format!("not kept: {loss}"))),
             Statement::Database { mut database, if_absent } => {

@@ -4,6 +4,8 @@
 
 pub(super) mod change;
 mod query;
+#[cfg(feature = "crawl")]
+mod repair;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -72,6 +74,8 @@ impl Eq for Answer {}
 pub struct Sql {
     statements: Vec<(TextPosition, Statement)>,
     warehouse: Option<Text>,
+    #[cfg(feature = "crawl")]
+    repairs: repair::Repairs,
 }
 
 /// Carries out the `TBLPROPERTIES` that stand for storage. A format that a clause gave stays.
@@ -165,7 +169,12 @@ impl Sql {
         if statements.is_empty() {
             return Err(Error::invalid("there is no statement to run"));
         }
-        Ok(Self { statements, warehouse: None })
+        Ok(Self {
+            statements,
+            warehouse: None,
+            #[cfg(feature = "crawl")]
+            repairs: Default::default(),
+        })
     }
 
     /// Where a new table goes if neither it nor its database has a location. By default, the catalog's warehouse.
@@ -267,6 +276,12 @@ impl Sql {
             }
             Statement::Command(command) => change(tx, command, false),
             Statement::Query(query) => return query::answer(tx, query).map(Some),
+            #[cfg(feature = "crawl")]
+            Statement::Repair { table, adds, drops } => {
+                return self.repairs.run(tx, table, (*adds, *drops)).map(|note| Some(Answer::Note(note)));
+            }
+            #[cfg(not(feature = "crawl"))]
+            Statement::Repair { .. } => Err(Error::invalid("finding partitions needs the feature crawl")),
             Statement::FromQuery { .. } | Statement::Skipped(_) => {
                 Err(Error::invalid("only an engine can run this statement"))
             }

@@ -53,6 +53,12 @@ pub(crate) enum Statement {
     },
     /// What a statement that was passed over is called.
     Skipped(String),
+    /// `MSCK REPAIR TABLE`, which is skipped in a script that is only read.
+    Repair {
+        table: Name,
+        adds: bool,
+        drops: bool,
+    },
     /// What the statement before said in vain.
     NotKept(&'static str),
 }
@@ -240,6 +246,8 @@ impl Script {
         }
         Ok(Some(if sql.take("CREATE") {
             self.create(sql, additions)?
+        } else if let Some(repair) = self.repair(sql)? {
+            repair
         } else if let Some(query) = self.query(sql)? {
             Statement::Query(query)
         } else if let Some(command) = self.command(sql)? {
@@ -249,7 +257,23 @@ impl Script {
         } else if sql.take("ALTER TABLE") {
             self.add_partitions(sql)?
         } else {
-            return Err(sql.expected("CREATE, ALTER, DROP, SHOW, DESCRIBE or USE"));
+            return Err(sql.expected("CREATE, ALTER, DROP, SHOW, DESCRIBE, MSCK REPAIR TABLE or USE"));
+        }))
+    }
+
+    fn repair(&self, sql: &mut Scanner<'_>) -> Result<Option<Statement>> {
+        if sql.take("MSCK REPAIR TABLE") || sql.take("REPAIR TABLE") {
+            let table = self.full_name(sql)?;
+            let verb =
+                ["ADD", "DROP", "SYNC"].into_iter().find(|verb| sql.take(&format!("{verb} PARTITIONS")));
+            let (adds, drops) = (verb != Some("DROP"), matches!(verb, Some("DROP" | "SYNC")));
+            return Ok(Some(Statement::Repair { table, adds, drops }));
+        }
+        let mut ahead = *sql;
+        let table = ahead.take("ALTER TABLE").then(|| self.full_name(&mut ahead).ok()).flatten();
+        Ok(table.filter(|_| ahead.take("RECOVER PARTITIONS")).map(|table| {
+            *sql = ahead;
+            Statement::Repair { table, adds: true, drops: false }
         }))
     }
 

@@ -150,6 +150,6 @@ fn schema_of(text: &str) -> Result<EmbeddedSchema, String> {
     })
 }
 
-pub(super) fn read(text: &str) -> Result<EmbeddedSchema> {
+pub(crate) fn read(text: &str) -> Result<EmbeddedSchema> {
     schema_of(text).map_err(|why| unreadable(LITERAL, &why))
 }

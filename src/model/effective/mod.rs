@@ -4,7 +4,7 @@
 //! placeholder, empty or out of date. Where both are real, Spark reads one and Athena the other. So
 //! a column of either counts, and audits and diffs watch both.
 
-mod avro;
+pub(crate) mod avro;
 pub(crate) mod spark;
 
 use std::borrow::Cow;

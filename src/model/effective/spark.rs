@@ -128,7 +128,7 @@ fn columns(map: &Parameters) -> Result<Vec<Column>, String> {
 }
 
 /// `None` for a struct without fields, which Delta writes when the schema is only in its log.
-pub(super) fn read(map: &Parameters) -> Result<Option<EmbeddedSchema>> {
+pub(crate) fn read(map: &Parameters) -> Result<Option<EmbeddedSchema>> {
     let columns = columns(map).map_err(|why| unreadable(WHOLE, &why))?;
     Ok((!columns.is_empty()).then(|| EmbeddedSchema { parameter: WHOLE, columns, required: Vec::new() }))
 }

@@ -189,6 +189,8 @@ pub struct Glue {
     rankings: Arc<search::Rankings>,
     #[cfg(feature = "runs")]
     runner: Arc<crate::services::runs::Runner>,
+    #[cfg(all(feature = "runs", feature = "crawl"))]
+    data: Option<crate::exchange::crawl::Data>,
     keys: Option<Arc<dyn KeyProvider>>,
     #[cfg(feature = "iceberg")]
     pub(crate) warehouse: Option<crate::services::iceberg::Warehouse>,
@@ -210,6 +212,8 @@ impl Glue {
             keys: None,
             #[cfg(feature = "runs")]
             runner: Arc::default(),
+            #[cfg(all(feature = "runs", feature = "crawl"))]
+            data: None,
             #[cfg(feature = "iceberg")]
             warehouse: None,
             #[cfg(feature = "iceberg")]
@@ -233,13 +237,23 @@ impl Glue {
     #[cfg(feature = "iceberg")]
     #[must_use]
     pub fn warehouse(self, warehouse: crate::services::iceberg::Warehouse) -> Self {
-        Self { warehouse: Some(warehouse), ..self }
+        Self { warehouse: Some(warehouse), ..self }.renewed()
     }
 
     /// Turns [access control](crate::access) on. Each [`Caller`] is then taken to be who it says it is.
     #[must_use]
     pub fn authorizer(self, authorizer: impl Authorizer) -> Self {
-        Self { authorizer: Some(Arc::new(authorizer)), ..self }
+        Self { authorizer: Some(Arc::new(authorizer)), ..self }.renewed()
+    }
+
+    /// Crawls run with a copy of the service, which has to follow its settings.
+    fn renewed(self) -> Self {
+        #[cfg(all(feature = "runs", feature = "crawl"))]
+        if self.data.is_some() {
+            let options = self.runner.options.clone();
+            return self.runs(options);
+        }
+        self
     }
 
     /// What encrypts the passwords of connections, in catalogs whose settings ask for that.

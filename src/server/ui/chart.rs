@@ -3,7 +3,6 @@
 use maud::{Markup, html};
 
 use super::parts::counted;
-use crate::model::Column;
 use crate::model::timeline::{Gap, Timeline, span};
 
 const MAX_BARS: usize = 180;
@@ -11,23 +10,12 @@ const GAPS_SHOWN: usize = 8;
 const GAPS_LISTED: usize = 5000;
 const HEIGHT: u64 = 100;
 
-fn named(keys: &[Column], gaps: &[Gap]) -> String {
-    let one = |gap: &Gap| {
-        let within = keys.iter().zip(&gap.within).map(|(key, value)| format!("{}={value}", key.name));
-        let within = Vec::from_iter(within).join("/");
-        if within.is_empty() { gap.span.clone() } else { format!("{} in {within}", gap.span) }
-    };
-    Vec::from_iter(gaps.iter().take(GAPS_LISTED).map(one)).join(", ")
+fn named(gaps: &[Gap]) -> String {
+    Vec::from_iter(gaps.iter().take(GAPS_LISTED).map(Gap::to_string)).join(", ")
         + if gaps.len() > GAPS_LISTED { ", …" } else { "" }
 }
 
-/// `key` names the keys of time among `keys`.
-pub(super) fn figure(
-    keys: &[Column],
-    key: &str,
-    Timeline { slots, gaps }: Timeline,
-    is_filtered: bool,
-) -> Markup {
+pub(super) fn figure(Timeline { key, slots, gaps, is_cut_short, .. }: Timeline, is_filtered: bool) -> Markup {
     let [(first, _), .., (last, _)] = &slots[..] else { return html! {} };
     let bars = Vec::from_iter(slots.chunks(slots.len().div_ceil(MAX_BARS)));
     let total = |bar: &[(String, u64)]| bar.iter().map(|(_, count)| count).sum::<u64>();
@@ -48,9 +36,10 @@ pub(super) fn figure(
             }
         }
         figcaption { span { (first) } span { "partitions by " (key) ", up to " (slots.iter().map(|(_, count)| *count).max().unwrap_or(0)) " each" } span { (last) } }
+        @if is_cut_short { p .quiet { "The table has too many different values for all of them to be charted and checked." } }
         @if !gaps.is_empty() { p .missing {
-            (if is_filtered { "No match for " } else { "Missing: " }) (named(keys, first_gaps))
+            (if is_filtered { "No match for " } else { "Missing: " }) (named(first_gaps))
         } }
-        @if !more_gaps.is_empty() { details { summary { (counted(more_gaps.len() as u64, "more gap")) } p { (named(keys, more_gaps)) } } }
+        @if !more_gaps.is_empty() { details { summary { (counted(more_gaps.len() as u64, "more gap")) } p { (named(more_gaps)) } } }
     } }
 }

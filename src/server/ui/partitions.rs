@@ -12,10 +12,7 @@ use super::table::{gone, link_of};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::catalog::{Explanation, Fingerprint};
 use crate::model::secret::hidden_if_secret;
-use crate::model::timeline::TimeKeys;
 use crate::model::{Column, Text};
-
-const MAX_CHARTED_VALUES: usize = 200_000;
 
 /// The plan with its counts, and the chart.
 type Survey = Arc<(Explanation, Markup)>;
@@ -29,21 +26,15 @@ impl Default for Surveys {
     }
 }
 
-fn survey(page: &Page<'_>, keys: &[Column], filter: &str) -> Result<Survey> {
+fn survey(page: &Page<'_>, filter: &str) -> Result<Survey> {
     let ((database, name), view) = (page.names(), &page.view);
     let key = (
         [view.table_fingerprint(database, name)?, view.partitions_fingerprint(database, name)?],
         filter.to_owned(),
     );
     page.service.pages.surveys.0.get_or_insert_with(&key, || {
-        let query = || view.partitions(database, name).filter(filter);
-        let samples = query()?.into_iter().take(100).map(|partition| Ok(partition?.values)).collect::<Result<Vec<_>>>()?;
-        let time_keys = TimeKeys::of(keys, &samples);
-        let (explanation, counts) = query()?.count_by_leading_values(time_keys.0.end, MAX_CHARTED_VALUES)?;
-        let chart = html! { @if let Some(own) = keys.get(time_keys.0.clone()) {
-            (chart::figure(keys, &Vec::from_iter(own.iter().map(|key| key.name.as_str())).join(", "), time_keys.timeline(&counts), !filter.is_empty()))
-            @if counts.len() == MAX_CHARTED_VALUES { p .quiet { "The chart ends after " (number(counts.len() as u64)) " values." } }
-        } };
+        let (explanation, timeline) = view.partitions(database, name).filter(filter)?.timeline()?;
+        let chart = chart::figure(timeline, !filter.is_empty());
         Ok(Arc::new((explanation, chart)))
     })
 }
@@ -60,7 +51,7 @@ fn fault_in(filter: &str, error: &Error) -> Markup {
 
 fn matches(page: &Page<'_>, keys: &[Column], filter: &str) -> Result<Markup> {
     let ((database, name), address) = (page.names(), page.address);
-    let survey = survey(page, keys, filter)?;
+    let survey = survey(page, filter)?;
     let (found, chart) = &*survey;
     let after: Option<Vec<Text>> = serde_json::from_str(address.text("after")).ok();
     let query = after

@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 
 use super::Warehouse;
-use super::warehouse::canonical;
 use crate::base::error::Result;
+use crate::base::location::canonical;
 use crate::catalog::{Identity, Store, View, unless_deleted};
 use crate::model::VersionId;
 

@@ -81,33 +81,33 @@ fn not_metadata(location: &str) -> Error {
     Error::invalid(format!("{} is not an Iceberg metadata file", Quoted(location)))
 }
 
+/// The JSON of a metadata file, checked only so far that it can be passed on as it is.
+pub(crate) fn json_of(mut bytes: Vec<u8>, location: &str) -> Result<String> {
+    #[derive(Deserialize)]
+    struct Marked {
+        #[serde(rename = "format-version")]
+        _version: u8,
+    }
+    if bytes.starts_with(&[0x1f, 0x8b]) {
+        let packed = std::mem::take(&mut bytes);
+        let mut unpacked = flate2::read::MultiGzDecoder::new(&packed[..]).take(MAX_FILE_BYTES);
+        unpacked.read_to_end(&mut bytes).map_err(|_| not_metadata(location))?;
+    }
+    let text = String::from_utf8(bytes).map_err(|_| not_metadata(location))?;
+    let text = text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text);
+    match serde_json::from_str::<Marked>(&text) {
+        Ok(_) if text.trim_start().starts_with('{') => Ok(text),
+        Err(fault) if !fault.is_data() => {
+            let (line, column) = (fault.line(), fault.column());
+            Err(Error::invalid(format!("{}: its JSON breaks off at {line}:{column}", not_metadata(location))))
+        }
+        _ => Err(Error::invalid(format!("{}: it has no format-version", not_metadata(location)))),
+    }
+}
+
 impl Warehouse {
-    /// The JSON of a metadata file, checked only so far that it can be passed on as it is.
     pub(crate) fn read_json(&self, location: &str) -> Result<String> {
-        #[derive(Deserialize)]
-        struct Marked {
-            #[serde(rename = "format-version")]
-            _version: u8,
-        }
-        let mut bytes = self.read(location)?;
-        if bytes.starts_with(&[0x1f, 0x8b]) {
-            let packed = std::mem::take(&mut bytes);
-            let mut unpacked = flate2::read::MultiGzDecoder::new(&packed[..]).take(MAX_FILE_BYTES);
-            unpacked.read_to_end(&mut bytes).map_err(|_| not_metadata(location))?;
-        }
-        let text = String::from_utf8(bytes).map_err(|_| not_metadata(location))?;
-        let text = text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text);
-        match serde_json::from_str::<Marked>(&text) {
-            Ok(_) if text.trim_start().starts_with('{') => Ok(text),
-            Err(fault) if !fault.is_data() => {
-                let (line, column) = (fault.line(), fault.column());
-                Err(Error::invalid(format!(
-                    "{}: its JSON breaks off at {line}:{column}",
-                    not_metadata(location)
-                )))
-            }
-            _ => Err(Error::invalid(format!("{}: it has no format-version", not_metadata(location)))),
-        }
+        json_of(self.read(location)?, location)
     }
 
     pub(crate) fn load<M: Metadata>(&self, location: &str) -> Result<File<M>> {

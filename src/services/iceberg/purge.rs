@@ -8,8 +8,9 @@ use super::Warehouse;
 use super::holders::{Holder, Holders};
 use super::metadata::File;
 use super::spec::TableMetadata;
-use super::warehouse::{canonical, is_under};
+use super::warehouse::is_under;
 use crate::base::error::{Error, Quoted, Result};
+use crate::base::location::canonical;
 use crate::catalog::{Catalog, Store};
 use crate::model::Table;
 

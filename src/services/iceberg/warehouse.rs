@@ -1,7 +1,6 @@
 //! The locations where metadata files may be read and written.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
 
@@ -9,54 +8,13 @@ use parking_lot::Mutex;
 
 use crate::base::error::{Error, Quoted, Result};
 use crate::base::file_store::{FileStore, Folder};
+use crate::base::location::{Address, resolved};
 use crate::model::TableFormat;
 
 /// Of a metadata file or a manifest, also once it is unpacked.
 pub(super) const MAX_FILE_BYTES: u64 = 256 << 20;
 
 type Files = HashMap<String, Vec<u8>>;
-
-/// A location, split at its slashes. In S3 the first part is the bucket.
-#[derive(Clone, Debug)]
-struct Address {
-    is_s3: bool,
-    parts: Vec<String>,
-}
-
-impl Address {
-    /// Takes `%` as itself, as Iceberg's clients do. There is none for a location that could climb.
-    fn parse(location: &str) -> Option<Self> {
-        let in_s3 =
-            ["s3://", "s3a://", "s3n://"].into_iter().find_map(|scheme| location.strip_prefix(scheme));
-        let path = ["file://", "file:", ""].into_iter().find_map(|scheme| location.strip_prefix(scheme));
-        let parts: Vec<&str> = match in_s3 {
-            Some(rest) => rest.trim_end_matches('/').split('/').collect(),
-            None => path?.strip_prefix('/')?.split('/').filter(|part| !part.is_empty()).collect(),
-        };
-        let is_odd = |part: &&str| {
-            matches!(*part, "" | "." | "..") || part.contains(|c: char| c == '\\' || c.is_control())
-        };
-        (!parts.iter().any(is_odd))
-            .then(|| Self { is_s3: in_s3.is_some(), parts: parts.into_iter().map(str::to_owned).collect() })
-    }
-
-    fn name_under(&self, root: &Self) -> Option<String> {
-        self.parts
-            .strip_prefix(&root.parts[..])
-            .filter(|_| self.is_s3 == root.is_s3)
-            .map(|rest| rest.join("/"))
-    }
-
-    fn path(&self) -> PathBuf {
-        format!("/{}", self.parts.join("/")).into()
-    }
-}
-
-/// Where a path leads through symbolic links, though its end may not exist yet.
-fn resolved(path: &Path) -> Option<PathBuf> {
-    let existing = path.ancestors().find(|ancestor| ancestor.symlink_metadata().is_ok())?;
-    Some(existing.canonicalize().ok()?.join(path.strip_prefix(existing).ok()?))
-}
 
 struct Root {
     location: String,
@@ -68,18 +26,7 @@ struct Root {
 
 impl Root {
     fn new(given: &str) -> Result<Arc<Self>> {
-        let location =
-            if given.split_once(":/").is_some_and(|(scheme, _)| scheme.len() > 1 && !scheme.contains('/')) {
-                Some(given.to_owned())
-            } else {
-                let path = std::path::absolute(given).ok();
-                let climbs =
-                    |path: &PathBuf| path.components().any(|part| part == std::path::Component::ParentDir);
-                let path = path.and_then(|path| if climbs(&path) { resolved(&path) } else { Some(path) });
-                path.and_then(|path| Some(format!("file://{}", path.to_str()?)))
-            };
-        let parsed = location.and_then(|location| Some((Address::parse(&location)?, location)));
-        let (address, location) = parsed.ok_or_else(|| {
+        let (address, location) = Address::given(given).ok_or_else(|| {
             Error::invalid(format!(
                 "the warehouse {} is not a folder, file:///folder or s3://bucket/prefix",
                 Quoted(given)
@@ -259,21 +206,7 @@ impl Warehouse {
 
 #[cfg(feature = "server")]
 pub(super) fn is_under(location: &str, folder: &str) -> bool {
-    Address::parse(location)
-        .zip(Address::parse(folder))
-        .and_then(|(file, folder)| file.name_under(&folder))
-        .is_some()
-}
-
-/// One spelling for all the locations that lead to the same file or folder.
-#[cfg(feature = "glue")]
-pub(super) fn canonical(location: &str) -> Option<String> {
-    let address = Address::parse(location)?;
-    if address.is_s3 {
-        return Some(format!("s3://{}", address.parts.join("/")));
-    }
-    let path = resolved(&address.path()).unwrap_or_else(|| address.path());
-    Some(path.to_str()?.trim_end_matches('/').to_owned())
+    Address::parse(folder).is_some_and(|folder| folder.path_of(location).is_some())
 }
 
 fn failed(action: &str, location: &str, cause: io::Error) -> Error {

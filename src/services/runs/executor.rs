@@ -32,6 +32,7 @@ impl<F: Fn(&Work) -> Ending + Send + Sync + 'static> Executor for F {
 }
 
 /// One attempt at a job, or one crawl.
+#[derive(Clone)]
 pub struct Work {
     catalog: Catalog,
     run: Run,
@@ -71,6 +72,12 @@ impl Work {
         Ok(self.still_running(&self.catalog.view()?)?.is_none())
     }
 
+    /// Keeps what a crawl did with its run, in the transaction that did it. Returns false if the run is over.
+    pub(crate) fn record(&self, tx: &mut crate::catalog::Transaction, outcome: Value) -> Result<bool> {
+        let Some(run) = self.still_running(tx)? else { return Ok(false) };
+        super::record::RUNS.put(tx, &run.key(), &Run { settings: outcome, ..run.clone() }).map(|()| true)
+    }
+
     fn still_running(&self, view: &View) -> Result<Option<Run>> {
         Ok(Run::by_id(view, self.subject(), self.run_id())
             .if_present()?
@@ -94,20 +101,22 @@ impl std::fmt::Debug for Work {
 impl Runner {
     /// Hands over each run that is the executor's and that it does not have. What fails here is tried at the next tick.
     pub(crate) fn dispatch(self: &Arc<Self>, catalog: &Catalog) {
-        if let Some(Err(error)) =
-            self.options.executor.as_ref().map(|executor| self.hand_over(catalog, executor))
-        {
+        let has_executor = self.options.executor.is_some() || self.options.crawler.is_some();
+        if let Some(Err(error)) = has_executor.then(|| self.hand_over(catalog)) {
             tracing::warn!(%error, "cannot hand a run to the executor");
         }
     }
 
-    fn hand_over(self: &Arc<Self>, catalog: &Catalog, executor: &Arc<dyn Executor>) -> Result<()> {
+    fn hand_over(self: &Arc<Self>, catalog: &Catalog) -> Result<()> {
         // It is held from before the read, or a run that has just ended could seem new.
         let mut executing = self.executing.lock();
         let view = catalog.view()?;
         for run in Run::active(&view, None) {
             let mut work = Work { catalog: catalog.clone(), run: run?, definition: Value::Null };
-            if work.run.is_executed && !executing.contains(&work.address()) {
+            if let Some(executor) = self.options.executor_of(work.subject())
+                && work.run.is_executed
+                && !executing.contains(&work.address())
+            {
                 let (kind, name) = work.run.subject.parts();
                 work.definition = kind.get(&view, name).if_present()?.unwrap_or_default();
                 let (address, runner, executor) = (work.address(), Arc::clone(self), Arc::clone(executor));

@@ -171,7 +171,7 @@ impl<'t> Machine<'t> {
         } else {
             self.options.crawler_run_duration
         };
-        run.is_executed = ending.is_none() && self.options.executor.is_some();
+        run.is_executed = ending.is_none() && self.options.executor_of(&run.subject).is_some();
         let natural =
             (!run.is_executed).then(|| (after(micros(duration)), ending.unwrap_or(Ending::Succeeded)));
         let timeout = run.settings["Timeout"]

@@ -1,6 +1,7 @@
 //! Jobs, crawlers, triggers, workflows and classifiers. They are created and read through [`Glue::call`](crate::glue::Glue::call).
 //!
-//! A run follows Glue's state machine. It runs no script and reads no data, unless you give it an [`Executor`].
+//! A run follows Glue's state machine. It runs no script unless you give it an [`Executor`], and a crawl reads
+//! data only in the places that `Glue::data` allows.
 //!
 //! ```
 //! use gluestore::glue::{Caller, Glue};
@@ -70,6 +71,8 @@ pub struct RunOptions {
     crawler_run_duration: Duration,
     has_scheduler: bool,
     executor: Option<Arc<dyn Executor>>,
+    /// What crawls if there is no executor.
+    pub(crate) crawler: Option<Arc<dyn Executor>>,
 }
 
 impl RunOptions {
@@ -96,6 +99,10 @@ impl RunOptions {
     /// What does the real work. A run then lasts until that returns, or until the job's timeout.
     pub fn executor(self, executor: impl Executor) -> Self {
         Self { executor: Some(Arc::new(executor)), ..self }
+    }
+
+    fn executor_of(&self, subject: &Subject) -> Option<&Arc<dyn Executor>> {
+        self.executor.as_ref().or(self.crawler.as_ref().filter(|_| matches!(subject, Subject::Crawler(_))))
     }
 }
 

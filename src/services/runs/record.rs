@@ -140,7 +140,7 @@ pub(crate) struct Run {
     pub(super) is_executed: bool,
     pub(crate) error: Option<String>,
     pub(crate) attempt: u64,
-    /// Members of Glue's `JobRun` that are fixed at the start, such as `Arguments` and `TriggerName`.
+    /// Members of Glue's `JobRun` that are fixed at the start, such as `Arguments` and `TriggerName`. Of a crawl, what it changed.
     pub(crate) settings: Value,
     pub(super) chain: u64,
     /// The key of its workflow run.

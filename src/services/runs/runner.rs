@@ -22,7 +22,7 @@ const MAX_OFFSET: Duration = Duration::from_secs(100 * 366 * 86_400);
 
 #[derive(Default)]
 pub(crate) struct Runner {
-    pub(super) options: RunOptions,
+    pub(crate) options: RunOptions,
     /// By the fingerprint of all the definitions that they were read from.
     schedules: Mutex<HashMap<Fingerprint, Arc<Vec<Schedule>>>>,
     /// The addresses of the catalogs that have something to wait for, as of a sequence number of the store.

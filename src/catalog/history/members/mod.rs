@@ -28,8 +28,9 @@ const NOISY_MEMBERS: [&str; 8] = [
     "Status",
 ];
 /// What crawlers, Hive, Spark and Impala write on each run.
-const NOISY_PARAMETERS: [&str; 18] = [
+const NOISY_PARAMETERS: [&str; 19] = [
     "CRAWL_RUN_ID",
+    "CrawlerFindings",
     "UPDATED_BY_CRAWLER",
     "CrawlerSchemaDeserializerVersion",
     "CrawlerSchemaSerializerVersion",

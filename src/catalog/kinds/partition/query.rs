@@ -10,11 +10,9 @@ use crate::base::error::{Error, Result};
 use crate::catalog::View;
 use crate::engine::{Rows, Run};
 use crate::language::filter::{Dialect, Filter};
-use crate::model::value::{ValuesReader, components};
+use crate::model::timeline::{Gap, Survey, Timeline};
+use crate::model::value::ValuesReader;
 use crate::model::{Partition, Text};
-
-/// The values of the first keys, and how many partitions have them.
-type Leading = (Vec<Text>, u64);
 
 /// Rows are taken in batches that double from the first size to the second.
 const BATCHES: [usize; 2] = [256, 4096];
@@ -140,29 +138,26 @@ impl Partitions {
         self.explain_with(|_| ())
     }
 
-    /// [`Partitions::explain`], and how many partitions have each of the first `most` lists of values of the first `keys` keys.
-    pub(crate) fn count_by_leading_values(
-        self,
-        keys: usize,
-        most: usize,
-    ) -> Result<(Explanation, Vec<Leading>)> {
+    /// [`Partitions::explain`], and the partitions along their key of time.
+    pub(crate) fn timeline(self) -> Result<(Explanation, Timeline)> {
         let set = self.set.clone()?;
-        let (mut runs, mut leading) = (Vec::<(Vec<u8>, u64)>::new(), Vec::new());
-        let explanation = self.explain_with(|key| match (&key[set.prefix.len()..], runs.len()) {
-            (values, 1..) if values.starts_with(&leading) => {
-                runs.iter_mut().rev().take(1).for_each(|run| run.1 += 1)
-            }
-            (values, len) if len < most => {
-                values[..components(values).take(keys).map(<[u8]>::len).sum::<usize>().max(1)]
-                    .clone_into(&mut leading);
-                runs.push((key.to_vec(), 1));
-            }
-            _ => {}
+        let (mut survey, mut failure) = (Survey::new(set.loaded.definition.keys()), Ok(()));
+        let explanation = self.explain_with(|key| match set.values_in(key) {
+            Ok(values) => survey.add(values),
+            Err(error) => failure = Err(error),
         })?;
-        let named = runs
-            .into_iter()
-            .map(|(key, count)| Ok((set.values_in(&key)?.into_iter().take(keys).collect(), count)));
-        Ok((explanation, named.collect::<Result<_>>()?))
+        failure.map(|()| (explanation, survey.finish()))
+    }
+
+    /// The hours, days, months or numbers that are missing between the first partition and the last.
+    ///
+    /// The time may be in one key or in several, such as `year`, `month` and `day`. What is missing for all values of the
+    /// other keys comes first, and then what is missing for some. It is an error if no key makes a series.
+    pub fn gaps(self) -> Result<Vec<Gap>> {
+        let (_, timeline) = self.timeline()?;
+        timeline
+            .doubt
+            .map_or(Ok(timeline.gaps), |why| Err(Error::invalid(format!("cannot look for gaps: {why}"))))
     }
 
     /// `visit` sees the key of each match.

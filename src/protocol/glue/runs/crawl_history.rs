@@ -93,6 +93,7 @@ fn described(crawl: &Run) -> Value {
         "StartTime": crawl.started,
         "EndTime": crawl.completed,
         "ErrorMessage": crawl.error,
+        "Summary": crawl.settings["Summary"],
         "DPUHour": 0.0,
     })
 }

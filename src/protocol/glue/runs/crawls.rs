@@ -61,15 +61,17 @@ fn metrics_of(view: &View, now: Timestamp, name: &str) -> Result<Value> {
     times.sort_by(f64::total_cmp);
     let middle = |at: usize| times.get(at / 2).copied().unwrap_or_default();
     let due = running(view, name)?.map(|crawl| crawl.due);
+    let last = LAST_CRAWL.find(view, name)?;
+    let count = |member: &str| last.as_ref().and_then(|last| last.settings[member].as_u64()).unwrap_or(0);
     Ok(json!({
         "CrawlerName": name,
         "StillEstimating": matches!(due, Some(None)),
         "TimeLeftSeconds": due.flatten().map_or(0.0, |(time, _)| time.as_micros().saturating_sub(now.as_micros()).max(0) as f64 / 1e6),
-        "LastRuntimeSeconds": LAST_CRAWL.find(view, name)?.map_or(0.0, |last| last.seconds(now)),
+        "LastRuntimeSeconds": last.as_ref().map_or(0.0, |last| last.seconds(now)),
         "MedianRuntimeSeconds": f64::midpoint(middle(times.len().saturating_sub(1)), middle(times.len())),
-        "TablesCreated": 0,
-        "TablesUpdated": 0,
-        "TablesDeleted": 0,
+        "TablesCreated": count("TablesCreated"),
+        "TablesUpdated": count("TablesUpdated"),
+        "TablesDeleted": count("TablesDeleted"),
     }))
 }
 

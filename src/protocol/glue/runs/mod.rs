@@ -1,6 +1,8 @@
 //! Jobs, crawlers, triggers, workflows, classifiers, sessions, endpoints and transforms on the wire.
 
 pub(super) mod crawl_history;
+#[cfg(feature = "crawl")]
+mod crawler;
 pub(super) mod crawls;
 pub(super) mod dev_endpoints;
 pub(super) mod job_runs;
@@ -68,7 +70,16 @@ impl Glue {
     /// How [runs](crate::runs) behave.
     #[must_use]
     pub fn runs(self, options: RunOptions) -> Self {
+        #[cfg(feature = "crawl")]
+        let options = crawler::added_to(options, &self);
         Self { runner: Arc::new(Runner::new(options)), ..self }
+    }
+
+    /// The places that crawlers may read. With these, `StartCrawler` finds tables in real files.
+    #[cfg(feature = "crawl")]
+    #[must_use]
+    pub fn data(self, data: crate::exchange::crawl::Data) -> Self {
+        Self { data: Some(data), ..self }.renewed()
     }
 
     /// Stores what has come due in every catalog, and hands runs to the executor. `Server::serve` does it every second.

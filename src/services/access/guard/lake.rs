@@ -11,6 +11,7 @@ use crate::language::policy::{account_of, role_of};
 use crate::model::Database;
 use crate::model::StorageDescriptor;
 use crate::model::Text;
+use crate::model::name::aws_partition;
 use crate::model::permission::Part;
 use crate::services::access::grants::RECORDS;
 use crate::services::access::{Grant, LakeResource, Permission};
@@ -34,6 +35,14 @@ pub(crate) fn locations_in(descriptor: &StorageDescriptor) -> impl Iterator<Item
     descriptor.location.as_deref().into_iter().chain(others).chain(path)
 }
 
+/// A role may be given by its name alone.
+pub(crate) fn role_arn(catalog: &crate::catalog::Catalog, role: &str) -> String {
+    if role.starts_with("arn:") {
+        return role.to_owned();
+    }
+    format!("arn:{}:iam::{}:role/{role}", aws_partition(catalog.region()), catalog.account())
+}
+
 pub(crate) fn insufficient(permission: Permission, name: &str) -> Error {
     Error::new(
         ErrorKind::AccessDenied,
@@ -48,13 +57,18 @@ impl Guard {
 
     /// A run acts as its role, so naming one takes the right to pass it, as in AWS.
     pub(crate) fn permit_role(&self, role: &str) -> Result<()> {
-        let catalog = self.now.catalog();
-        let own = format!(
-            "arn:{}:iam::{}:role/{role}",
-            crate::model::name::aws_partition(catalog.region()),
-            catalog.account()
-        );
-        self.require("iam:PassRole", super::Target::Arn(if role.starts_with("arn:") { role } else { &own }))
+        self.require("iam:PassRole", super::Target::Arn(&role_arn(self.now.catalog(), role)))
+    }
+
+    /// For a crawl's reading of a file. The server's operator has opened the place, so only a denial keeps a role out of it.
+    pub(crate) fn permit_reading(&self, url: &str) -> Result<()> {
+        const ACTION: &str = "s3:GetObject";
+        let Some(key) = url.strip_prefix("s3://") else { return Ok(()) };
+        let arn = format!("arn:{}:s3:::{key}", aws_partition(self.now.catalog().region()));
+        match self.decide(ACTION, super::Target::Arn(&arn), None) {
+            denial @ (super::Decision::Deny, _) => self.conclude(ACTION, denial),
+            _ => Ok(()),
+        }
     }
 
     /// The same caller's guard, for a request that sets or removes these tags.

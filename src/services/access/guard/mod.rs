@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-pub(crate) use self::lake::{LOCATION_PROPERTIES, insufficient, locations_in};
+pub(crate) use self::lake::{LOCATION_PROPERTIES, insufficient, locations_in, role_arn};
 pub(crate) use self::object::Object;
 pub(crate) use self::visibility::ColumnVisibility;
 use super::{Authorizer, LakeSettings, Permission, Policy};

@@ -18,7 +18,8 @@ const PLAIN: &[&str] = &[
     "separatorChar", "quoteChar", "escapeChar", "areColumnsQuoted", "columnsOrdered", "serialization.format",
     "serialization.null.format", "serialization.encoding", "skip.header.line.count", "skip.footer.line.count",
     "timestamp.formats", "use.null.for.invalid.data", "case.insensitive", "ignore.malformed.json", "dots.in.keys",
-    "parquet.column.index.access", "orc.column.index.access",
+    "parquet.column.index.access", "orc.column.index.access", "strip.outer.array", "sep", "quote", "escape", "header",
+    "multiLine", "encoding",
     // Sizes, times and the writer's marks.
     "numFiles", "numRows", "totalSize", "rawDataSize", "objectCount", "recordCount", "sizeKey", "averageRecordSize",
     "spark.sql.statistics.numRows", "spark.sql.statistics.totalSize", "transient_lastDdlTime", "last_modified_by",
