@@ -1,7 +1,14 @@
 import boto3
 
 
-def test_a_database_can_be_created(gluestore_server):
+def test_in_this_process(glue_store):
+    glue = boto3.client("glue")
+    glue.create_database(DatabaseInput={"Name": "lake"})
+    assert glue.get_database(Name="lake")["Database"]["Name"] == "lake"
+    assert glue_store.log()[0]["Message"] == "CreateDatabase"
+
+
+def test_with_a_server(gluestore_server):
     glue = boto3.client("glue")
     glue.create_database(DatabaseInput={"Name": "lake"})
     assert glue.get_database(Name="lake")["Database"]["Name"] == "lake"

@@ -78,6 +78,7 @@ pub mod server;
 mod tests;
 
 pub use crate::base::error::{Error, ErrorKind, ObjectKind, Result};
+pub use crate::base::interrupt::Interrupt;
 pub use crate::base::new_file::replace_file;
 pub use crate::catalog::upkeep::backup;
 pub use crate::catalog::{

@@ -49,6 +49,8 @@ pub enum ErrorKind {
     /// The file was removed, renamed, replaced or overwritten while the store was open. Nothing was stored.
     /// Move the file back, or open the store again to use the one that is there now.
     Replaced,
+    /// An [`Interrupt`](crate::Interrupt) stopped the work. Nothing was stored.
+    Interrupted,
 }
 
 /// The kind of object that an error or a change is about.

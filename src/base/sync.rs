@@ -2,7 +2,7 @@
 
 #[cfg(not(shuttle))]
 use std::sync as inner;
-use std::sync::PoisonError;
+use std::sync::{PoisonError, TryLockError};
 #[cfg(not(shuttle))]
 pub(crate) use std::thread;
 
@@ -23,6 +23,14 @@ impl<T> Mutex<T> {
     #[inline]
     pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
+        match self.0.try_lock() {
+            Ok(guard) => Some(guard),
+            Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
+            Err(TryLockError::WouldBlock) => None,
+        }
     }
 }
 

@@ -43,6 +43,7 @@ pub(crate) use self::upkeep::BackgroundMaintenance;
 pub use self::upkeep::{CompactReport, Counts, Keep, Retention, SalvageReport, StorageStats};
 pub use self::view::{Transaction, View};
 use crate::base::error::{Error, Quoted, Result};
+use crate::base::interrupt::Interrupt;
 use crate::base::per_thread::ThreadCopies;
 use crate::engine::Branch;
 use crate::model::Text;
@@ -73,6 +74,7 @@ struct Scope {
     branch: Option<Arc<Branch>>,
     author: Option<Text>,
     deadline: Option<Instant>,
+    interrupt: Option<Interrupt>,
     warehouse: Option<Arc<dyn MetadataWriter>>,
     keys: Option<Arc<dyn KeyProvider>>,
     /// What the keys of this catalog's databases start with.
@@ -129,6 +131,7 @@ impl Catalog {
             branch: None,
             author: None,
             deadline: None,
+            interrupt: None,
             warehouse: None,
             keys: None,
             databases,
@@ -185,6 +188,24 @@ impl Catalog {
         Self::of(Scope { deadline: Some(deadline), ..Scope::clone(&self.0) })
     }
 
+    /// The same catalog, whose views, transactions and crawls fail once `interrupt` is triggered.
+    ///
+    /// Its transactions wait for those of other threads for no longer than [`OpenOptions::busy_timeout`].
+    #[must_use]
+    pub fn with_interrupt(&self, interrupt: &Interrupt) -> Self {
+        Self::of(Scope { interrupt: Some(interrupt.clone()), ..Scope::clone(&self.0) })
+    }
+
+    #[inline]
+    pub(crate) fn interrupt(&self) -> Option<&Interrupt> {
+        self.0.interrupt.as_ref()
+    }
+
+    #[inline]
+    pub(crate) fn check_interrupt(&self) -> Result<()> {
+        self.interrupt().map_or(Ok(()), Interrupt::check)
+    }
+
     pub(crate) fn author(&self) -> Option<&Text> {
         self.0.author.as_ref()
     }
@@ -212,12 +233,13 @@ impl Catalog {
     /// Transactions are serializable: they run one at a time across all threads and processes, so
     /// keep the closure short. If it fails or panics, nothing is stored.
     pub fn write<T>(&self, change: impl FnOnce(&mut Transaction) -> Result<T>) -> Result<Committed<T>> {
-        let (writing, mut txn) = self.store().engine().begin(self.0.deadline)?;
+        let (writing, mut txn) = self.store().engine().begin(self.0.deadline, self.interrupt())?;
         txn.author = self.0.author.clone().map(String::from);
         let entered = txn.enter(self.0.branch.as_ref());
         let (next, parent) = (txn.commit(), txn.parent());
         let mut transaction = Transaction::new(self.clone(), txn);
         let outcome = entered.and_then(|()| change(&mut transaction));
+        let outcome = outcome.and_then(|value| self.check_interrupt().map(|()| value));
         let txn = transaction.into_txn(self)?;
         match outcome {
             Ok(value) => {

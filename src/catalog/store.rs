@@ -147,12 +147,11 @@ impl Store {
 
     /// A private copy in memory, history and all. Neither store sees the other's later changes.
     ///
-    /// It copies compressed pages and decodes nothing, so it suits a fixture that each test starts from.
+    /// From a file it copies compressed pages, and from memory nothing at all until one of the two changes them.
+    /// So it suits a fixture that each test starts from.
     /// A fork has an id of its own, so it cannot be saved among this store's backups.
     pub fn fork(&self) -> Result<Self> {
-        let copy = Engine::in_memory(*self.engine().settings(), Arc::clone(self.engine().clock()))?;
-        copy.copy_from(self.engine(), Identity::New)?;
-        Self::on(copy, None, self.0.retention_interval)
+        Self::on(self.engine().fork()?, None, self.0.retention_interval)
     }
 
     /// [`Store::fork`] for a store too large for memory. The temporary file goes when it is dropped.

@@ -61,6 +61,7 @@ impl View {
     }
 
     pub(crate) fn reader(&self) -> Result<Reader<'_>> {
+        self.catalog.check_interrupt()?;
         match &self.source {
             Source::Commit(pin) => self.catalog.latest_reader()?.at(pin.commit()),
             Source::Open(open) => open.reader(self.catalog.store().engine()),
@@ -108,11 +109,16 @@ impl View {
     }
 
     /// The commit whose rows it shows. There is none for a transaction that has written.
-    pub(super) fn settled_commit(&self) -> Option<u64> {
+    pub(crate) fn settled_commit(&self) -> Option<u64> {
         match &self.source {
             Source::Commit(pin) => Some(pin.commit()),
             Source::Open(open) => (!open.has_written()).then(|| open.parent),
         }
+    }
+
+    /// Whether it reads a transaction, whose commit does not exist yet.
+    pub(crate) fn is_open(&self) -> bool {
+        matches!(self.source, Source::Open(_))
     }
 
     /// Whether the two show the same catalog of the same store, so that ids mean the same in both.
@@ -156,7 +162,8 @@ pub struct Transaction {
 }
 
 impl Transaction {
-    pub(super) fn new(catalog: Catalog, txn: Txn) -> Self {
+    pub(super) fn new(catalog: Catalog, mut txn: Txn) -> Self {
+        txn.interrupt = catalog.interrupt().cloned();
         let source = Source::Open(Arc::clone(&txn.uncommitted));
         Self {
             view: View { catalog, source, coverage: None, lacks_resources: false },

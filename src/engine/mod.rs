@@ -118,9 +118,28 @@ impl Engine {
 
     pub(crate) fn in_memory(settings: Settings, clock: Now) -> Result<Arc<Self>> {
         let settings = Settings { access: Access::Exclusive, ..settings };
-        let mut engine = Self::on(Backend::in_memory(&settings)?, Presence::default(), settings, clock)?;
+        Self::on_memory(Backend::in_memory(&settings)?, settings, clock)
+    }
+
+    fn on_memory(backend: Arc<Backend>, settings: Settings, clock: Now) -> Result<Arc<Self>> {
+        let mut engine = Self::on(backend, Presence::default(), settings, clock)?;
         engine.is_temporary = true;
         Ok(Arc::new(engine))
+    }
+
+    /// A copy in memory with an id of its own. If this store is in memory too, the two share their pages until one changes them.
+    pub(crate) fn fork(&self) -> Result<Arc<Self>> {
+        let clock = Arc::clone(&self.clock);
+        let Some(backend) = self.latest.known().map(|_| self.latest.backend.copy_of_memory())? else {
+            let copy = Self::in_memory(self.settings, clock)?;
+            return copy.copy_from(self, Identity::New).map(|()| copy);
+        };
+        let copy = Self::on_memory(backend, Settings { check_on_open: false, ..self.settings }, clock)?;
+        copy.write(|txn| {
+            txn.head.store = copy.writer_id;
+            Ok(())
+        })?;
+        Ok(copy)
     }
 
     /// A new store in a temporary file that no one else can know of.

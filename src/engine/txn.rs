@@ -14,6 +14,7 @@ use super::uncommitted::{Rows, Uncommitted};
 use super::{BlobId, Engine, Pin, chunks, log, space};
 use crate::base::codec::put_varint;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::interrupt::Interrupt;
 
 /// A transaction with more buffered than this writes it to the file, uncommitted.
 const SPILL_WEIGHT: usize = if cfg!(test) { 64 << 10 } else { 16 << 20 };
@@ -91,6 +92,7 @@ pub(crate) struct Txn {
     pub(super) is_change: bool,
     /// Why it can no longer commit.
     failure: Option<Error>,
+    pub(crate) interrupt: Option<Interrupt>,
     changes: Run,
     /// Blobs that it has lately found to be stored, by hash.
     pub(super) interned: foldhash::HashMap<[u8; 32], BlobId>,
@@ -126,6 +128,7 @@ impl Txn {
             spill_weight: SPILL_WEIGHT,
             is_change: false,
             failure: None,
+            interrupt: None,
             changes: Run::default(),
             interned: foldhash::HashMap::default(),
             subjects: BTreeSet::new(),
@@ -223,6 +226,7 @@ impl Txn {
     }
 
     fn push(&mut self, rows: Run) -> Result<()> {
+        self.interrupt.iter().try_for_each(Interrupt::check)?;
         let (weight, is_trial) = {
             let all = &mut *self.rows();
             all.own.push(Arc::new(rows));

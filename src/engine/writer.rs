@@ -28,7 +28,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::backend::{self, Access, Lock, LockName};
+use super::backend::{self, Access, BusyTimeout, Lock, LockName};
 use super::journal::{Entry, Head, put_checkpoint};
 use super::latest::Snapshot;
 use super::mailbox::{Address, Mailbox};
@@ -36,6 +36,7 @@ use super::run::{Run, Stack};
 use super::txn::{Base, Txn};
 use super::{Engine, chunks};
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::interrupt::Interrupt;
 use crate::base::sync::thread::{self, ThreadId};
 use crate::base::sync::{Condvar, Mutex, MutexGuard};
 
@@ -85,14 +86,15 @@ fn failed_meanwhile() -> Error {
     )
 }
 
+fn waited_too_long() -> Error {
+    Error::new(
+        ErrorKind::Busy,
+        format!("{NOTHING_STORED}, because other writes kept this one waiting too long"),
+    )
+}
+
 fn check_deadline(deadline: Option<Instant>) -> Result<()> {
-    if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-        return Err(Error::new(
-            ErrorKind::Busy,
-            format!("{NOTHING_STORED}, because other writes kept this one waiting too long"),
-        ));
-    }
-    Ok(())
+    if deadline.is_some_and(|deadline| Instant::now() >= deadline) { Err(waited_too_long()) } else { Ok(()) }
 }
 
 fn outcome_unknown(error: Error) -> Error {
@@ -126,13 +128,33 @@ impl Engine {
 
     /// Takes the write lock, which keeps out the writers of every process.
     pub(super) fn lock_for_writing(&self) -> Result<(WriteGuard<'_>, Base)> {
-        self.lock_by(None)
+        self.lock_by(None, None)
     }
 
-    fn lock_by(&self, deadline: Option<Instant>) -> Result<(WriteGuard<'_>, Base)> {
+    /// A writer that can be interrupted waits for other threads as it does for other processes, and no longer.
+    fn lock_out_threads(&self, interrupt: Option<&Interrupt>) -> Result<MutexGuard<'_, ()>> {
+        let Some(interrupt) = interrupt else { return Ok(self.writers.writing.lock()) };
+        let mut timeout = BusyTimeout::new(self.settings.busy_timeout);
+        loop {
+            interrupt.check()?;
+            match self.writers.writing.try_lock() {
+                Some(guard) => return Ok(guard),
+                None if timeout.wait() => {}
+                None => return Err(waited_too_long()),
+            }
+        }
+    }
+
+    fn lock_by(
+        &self,
+        deadline: Option<Instant>,
+        interrupt: Option<&Interrupt>,
+    ) -> Result<(WriteGuard<'_>, Base)> {
         self.check_writable()?;
-        let (writing, locks) =
-            (WriteGuard { engine: self, _guard: self.writers.writing.lock() }, &self.latest.backend.locks);
+        let (writing, locks) = (
+            WriteGuard { engine: self, _guard: self.lock_out_threads(interrupt)? },
+            &self.latest.backend.locks,
+        );
         check_deadline(deadline)?;
         let mut queue = self.writers.queue.lock();
         if queue.has_leader && locks.is_wanted(LockName::Write) {
@@ -176,14 +198,18 @@ impl Engine {
         guard
     }
 
-    pub(crate) fn begin(self: &Arc<Self>, deadline: Option<Instant>) -> Result<(WriteGuard<'_>, Txn)> {
-        let (writing, base) = self.lock_by(deadline)?;
+    pub(crate) fn begin(
+        self: &Arc<Self>,
+        deadline: Option<Instant>,
+        interrupt: Option<&Interrupt>,
+    ) -> Result<(WriteGuard<'_>, Txn)> {
+        let (writing, base) = self.lock_by(deadline, interrupt)?;
         Ok((writing, Txn::new(Arc::clone(self), base, false)))
     }
 
     /// Runs and commits a transaction.
     pub(crate) fn write<T>(self: &Arc<Self>, change: impl FnOnce(&mut Txn) -> Result<T>) -> Result<T> {
-        let (writing, mut txn) = self.begin(None)?;
+        let (writing, mut txn) = self.begin(None, None)?;
         match change(&mut txn) {
             Ok(value) => writing.commit(txn).map(|_| value),
             Err(error) => writing.abandon(txn).and(Err(error)),

@@ -85,3 +85,4 @@ pub use self::table_format::TableFormat;
 pub use self::text::Text;
 pub(crate) use self::time::EPOCH;
 pub use self::time::Timestamp;
+pub use self::value::KeyType;

@@ -37,20 +37,29 @@ const MAX_EXPONENT: i32 = 127;
 
 /// How a partition key's values compare.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum KeyType {
+#[non_exhaustive]
+pub enum KeyType {
+    /// `string`, `varchar` or `char`.
     String,
+    /// `tinyint` to `bigint`.
+    #[non_exhaustive]
     Integer {
+        /// 8, 16, 32 or 64.
         bits: u32,
     },
+    /// `decimal`.
     Decimal,
+    /// `date`.
     Date,
+    /// `timestamp`.
     Timestamp,
     /// A type that Glue cannot filter on. Its values are kept, and sorted as text.
     Other,
 }
 
 impl KeyType {
-    pub(crate) fn of(key: &Column) -> Self {
+    /// That of a partition key.
+    pub fn of(key: &Column) -> Self {
         let declared = key.data_type.as_deref().unwrap_or("string");
         match declared.split('(').next().unwrap_or_default().trim().to_ascii_lowercase().as_str() {
             "string" | "varchar" | "char" | "" => Self::String,
@@ -87,6 +96,28 @@ impl KeyType {
         out.push(TEXT);
         put_text(&normal, out);
         Some(normal == text)
+    }
+
+    /// A stored value in its type's usual spelling, or `None` if filters take it for null.
+    ///
+    /// ```
+    /// use gluestore::model::{Column, KeyType};
+    ///
+    /// let date = KeyType::of(&Column::new("dt", "date"));
+    /// assert_eq!(date.normal("2026-8-1").as_deref(), Some("2026-08-01"));
+    /// assert_eq!(date.normal("latest"), None);
+    /// ```
+    pub fn normal(self, text: &str) -> Option<Cow<'_, str>> {
+        match self {
+            _ if text == HIVE_NULL => None,
+            Self::String | Self::Other => Some(text.into()),
+            Self::Date => normal_date(text),
+            Self::Timestamp => normal_timestamp(text).map(Cow::Owned),
+            Self::Integer { .. } => {
+                text.parse::<i64>().ok().filter(|_| self.fits(text)).map(|number| number.to_string().into())
+            }
+            Self::Decimal => Some(Decimal::parse(text)?.spelling().into()),
+        }
     }
 
     /// Whether `text` is a value of this type.

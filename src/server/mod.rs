@@ -271,7 +271,7 @@ async fn call(State(service): State<Arc<Service>>, request: Request) -> axum::re
     // The path decides which operation is run.
     let demand = if path == "/" || target.is_none() { Demand::of(operation) } else { Demand::Write };
     let work = |server: &Server, caller: &Caller, parts: &Parts, body: &[u8]| {
-        server.glue.answer_http(
+        server.glue.call_http(
             caller,
             branches::split(parts.uri.path()).1,
             header(parts, "x-amz-target"),

@@ -1,13 +1,18 @@
 import contextlib
 import os
+import re
 import subprocess
 from pathlib import Path
 
 import boto3
+import gluestore
 import pytest
 
 TARGET = Path(__file__).resolve().parents[2] / "target"
 PROGRAM = os.environ.setdefault("GLUESTORE_PROGRAM", str(TARGET / "debug" / "gluestore"))
+# For the processes that tests start.
+os.environ["PYTHONPATH"] = str(Path(gluestore.__file__).parents[1])
+NOWHERE = "http://127.0.0.1:9"
 
 
 @contextlib.contextmanager
@@ -28,6 +33,7 @@ def gluestore_flags(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def endpoint(gluestore_server, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", gluestore_server.url)
     monkeypatch.setenv("CHECKPOINT_DISABLE", "1")
     monkeypatch.setenv("DO_NOT_TRACK", "1")
     return gluestore_server.url
@@ -52,3 +58,13 @@ def s3(monkeypatch):
     client.create_bucket(Bucket="backups")
     yield client
     server.stop()
+
+
+@pytest.fixture
+def s3_in_process(monkeypatch):
+    """Lets `mock_aws` take S3's requests at an address on loopback where nothing listens."""
+    monkeypatch.setenv("AWS_ENDPOINT_URL_S3", NOWHERE)
+    monkeypatch.setenv("MOTO_S3_CUSTOM_ENDPOINTS", NOWHERE)
+    monkeypatch.setattr(
+        "moto.core.botocore_stubber.backend_index.backend_url_patterns", [("s3", re.compile(NOWHERE))]
+    )

@@ -61,6 +61,6 @@ def test_the_aws_cli(events):
 
 
 def test_the_javascript_sdk(events):
-    environment = os.environ | {"NODE_PATH": str(TARGET / "clients" / "node_modules")}
+    environment = os.environ | {"NODE_PATH": str(TARGET.parent / "bindings" / "node" / "node_modules")}
     output = subprocess.check_output(["node", Path(__file__).with_name("sdk.cjs")], env=environment)
     assert json.loads(output) == {"hours": ["0", "1", "2"], "version": "1", "stale": "ConcurrentModificationException"}

@@ -45,22 +45,9 @@ pub fn any_data() -> Data {
     Data::anywhere().s3_settings(common::environment())
 }
 
-/// The values of `--data`. An `=` maps a bucket to a folder, unless it is in a name such as `dt=2026-08-01`.
+/// The values of `--data`.
 pub fn allowed_data(places: &[String]) -> Outcome<Option<Data>> {
-    let add = |data: Data, place: &String| {
-        let is_mapping = |(prefix, folder): &(&str, &str)| {
-            let is_bucket =
-                prefix.strip_prefix("s3://").is_some_and(|rest| !rest.contains('/') || rest.ends_with('/'));
-            is_bucket
-                || (prefix.starts_with("s3://")
-                    && (folder.starts_with(['/', '.']) || folder.starts_with("file:")))
-        };
-        match place.match_indices('=').map(|(at, _)| (&place[..at], &place[at + 1..])).find(is_mapping) {
-            Some((prefix, folder)) => data.map(prefix, folder),
-            None => data.allow(place),
-        }
-    };
-    let data = places.iter().try_fold(Data::new(), add)?.s3_settings(common::environment());
+    let data = places.iter().try_fold(Data::new(), Data::allow_or_map)?.s3_settings(common::environment());
     Ok((!places.is_empty()).then_some(data))
 }
 

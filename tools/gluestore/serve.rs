@@ -56,6 +56,9 @@ pub struct Serve {
     /// Fire scheduled triggers and crawlers
     #[arg(long)]
     scheduler: bool,
+    /// Stop when standard input ends, as a pipe does when the parent process dies
+    #[arg(long)]
+    stop_on_eof: bool,
     /// Keep other processes out of the store
     #[arg(long)]
     exclusive: bool,
@@ -115,6 +118,16 @@ fn stop_requested() -> std::io::Result<impl Future<Output = ()>> {
 #[cfg(not(unix))]
 fn stop_requested() -> std::io::Result<impl Future<Output = ()>> {
     Ok(async { drop(tokio::signal::ctrl_c().await) })
+}
+
+/// Reads in a thread of its own, since a runtime would wait for that read when it is dropped.
+fn end_of_input() -> std::io::Result<tokio::sync::oneshot::Receiver<()>> {
+    let (sender, ended) = tokio::sync::oneshot::channel();
+    std::thread::Builder::new().spawn(move || {
+        let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
+        drop(sender);
+    })?;
+    Ok(ended)
 }
 
 impl Serve {
@@ -189,6 +202,13 @@ impl Serve {
                 gluestore::Error::new(gluestore::ErrorKind::Io, message)
             })?;
             let (server, stop) = (self.server(target)?, stop_requested()?);
+            let ended = self.stop_on_eof.then(end_of_input).transpose()?;
+            let stop = async move {
+                match ended {
+                    Some(ended) => tokio::select! { () = stop => {}, _ = ended => {} },
+                    None => stop.await,
+                }
+            };
             // Whoever started the server may not be listening, which is no reason to stop.
             let _ = output::line(&format!(
                 "listening on http://{0} with pages at http://{0}/ui/",

@@ -118,11 +118,6 @@ impl Sql {
             };
         }
         let script = script.data(crate::crawl::any_data(), &crate::crawl::view_before(target)?);
-        // Only the first words, since properties further on may be secret.
-        let start = Vec::from_iter(
-            text.split(['(', '\'', '"']).next().unwrap_or_default().split_whitespace().take(8),
-        )
-        .join(" ");
         let run = |store: Store| {
             let mut catalog = target.address.as_user_in(&store)?;
             if self.warehouses.foreign().is_none() {
@@ -136,7 +131,7 @@ impl Sql {
                 ));
             }
             let committed = catalog.write(|tx| {
-                tx.set_message(self.message.clone().unwrap_or_else(|| format!("sql: {start}")));
+                tx.set_message(self.message.clone().unwrap_or_else(|| script.message()));
                 script.run(tx)
             })?;
             Ok((catalog, committed))

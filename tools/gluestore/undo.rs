@@ -65,12 +65,7 @@ impl Restore {
             common::open_to_change(&target.store)?
         };
         let catalog = target.address.as_user_in(&store)?;
-        let (past, before) = (catalog.view_at(self.to.clone())?, catalog.view()?);
-        if past.commit() == 0 && matches!(self.to, Revision::Time(_) | Revision::Age(_)) {
-            return Err(Failure::Usage(
-                "the store was empty at that time; write --to 0 if you mean to delete".to_owned(),
-            ));
-        }
+        let (past, before) = (catalog.view_to_restore(self.to.clone())?, catalog.view()?);
         let spinner = common::spinner("restoring");
         let restore = |subject| {
             catalog.write(|tx| {

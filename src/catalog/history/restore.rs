@@ -14,7 +14,7 @@ use crate::catalog::kinds::table::record::{TableHead, encode_version};
 use crate::catalog::kinds::table::{TableRef, find_table};
 use crate::catalog::kinds::{Parent, database};
 use crate::catalog::storage::{document, keys, names};
-use crate::catalog::{Category, Transaction, View};
+use crate::catalog::{Catalog, Category, Revision, Transaction, View};
 use crate::model::name::folded;
 use crate::model::{Text, VersionId};
 
@@ -356,5 +356,20 @@ impl Restore<'_> {
             self.tx.txn().apply(batch)?;
         }
         Ok(has_written)
+    }
+}
+
+impl Catalog {
+    /// [`Catalog::view_at`] for a restore. A time before the first commit is refused, as restoring it would delete everything.
+    pub fn view_to_restore(&self, revision: impl Into<Revision>) -> Result<View> {
+        let revision = revision.into();
+        let (is_time, past) =
+            (matches!(revision, Revision::Time(_) | Revision::Age(_)), self.view_at(revision)?);
+        if is_time && past.commit() == 0 {
+            return Err(Error::invalid(
+                "the store was empty at that time; restore commit 0 if you mean to delete",
+            ));
+        }
+        Ok(past)
     }
 }

@@ -17,6 +17,7 @@ mod format;
 mod header;
 mod locks;
 mod log;
+mod memory;
 mod open;
 mod page;
 mod raw;
@@ -128,6 +129,8 @@ pub(super) struct Backend {
     settings: Settings,
     /// `None` for a store in memory or in a temporary file.
     disk: Option<Box<dyn Disk>>,
+    /// The same as `file`, for a store in memory.
+    memory: Option<Arc<memory::MemoryFile>>,
     /// Linux reports a failed write once to each handle, so readers, the log and the pages each sync through their own.
     file: Storage,
     log_file: Storage,
@@ -143,10 +146,11 @@ pub(super) struct Backend {
 }
 
 impl Backend {
-    fn new(settings: Settings, disk: Option<Box<dyn Disk>>, files: [Storage; 3], locks: Locks) -> Arc<Self> {
+    fn new(settings: Settings, disk: Option<Box<dyn Disk>>, files: [Storage; 3], locks: Locks) -> Self {
         let [file, log_file, page_file] = files;
-        Arc::new(Self {
+        Self {
             disk,
+            memory: None,
             file,
             log_file,
             page_file,
@@ -156,7 +160,7 @@ impl Backend {
             has_failed_sync: AtomicBool::new(false),
             has_old_error: Default::default(),
             settings,
-        })
+        }
     }
 
     pub(super) fn check_path(&self) -> Result<()> {

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use redb::backends::{FileBackend, InMemoryBackend};
+use redb::backends::FileBackend;
 
 use super::disk::{Disk, Draft, Storage};
 use super::format::{FORMAT, migrate, not_a_store};
 use super::header::{MAGIC, bad_header};
+use super::memory::MemoryFile;
 use super::{Access, Backend, BusyTimeout, Lock, LockName, Locks, Settings, cut_short, in_use, io};
 use crate::base::error::{Error, ErrorKind, Result};
 
@@ -16,7 +17,9 @@ pub(super) fn cannot_create(cause: std::io::Error) -> Error {
 
 pub(super) fn format_draft(draft: &dyn Draft, settings: &Settings) -> Result<()> {
     let file = draft.open().map_err(cannot_create)?;
-    Backend::private(Arc::clone(&file), settings).map_err(|error| error.with_kind(ErrorKind::Io))?;
+    Backend::private(Arc::clone(&file), None, settings)
+        .initialize()
+        .map_err(|error| error.with_kind(ErrorKind::Io))?;
     io(file.sync_data())
 }
 
@@ -71,20 +74,30 @@ pub(in crate::engine) struct Presence {
 }
 
 impl Backend {
-    /// A new store on an empty disk that no one else knows of.
-    fn private(file: Storage, settings: &Settings) -> Result<Arc<Self>> {
+    /// On a file that no one else knows of.
+    fn private(file: Storage, memory: Option<Arc<MemoryFile>>, settings: &Settings) -> Arc<Self> {
         let files = [Arc::clone(&file), Arc::clone(&file), file];
-        let backend = Self::new(*settings, None, files, Locks::private(settings.busy_timeout));
-        backend.initialize().map(|()| backend)
+        let mut backend = Self::new(*settings, None, files, Locks::private(settings.busy_timeout));
+        backend.memory = memory;
+        Arc::new(backend)
     }
 
     pub(in crate::engine) fn in_memory(settings: &Settings) -> Result<Arc<Self>> {
-        Self::private(Arc::new(InMemoryBackend::new()), settings)
+        let file = Arc::new(MemoryFile::default());
+        let backend = Self::private(file.clone(), Some(file), settings);
+        backend.initialize().map(|()| backend)
+    }
+
+    /// A store in memory as it is now, or `None` for any other.
+    pub(in crate::engine) fn copy_of_memory(&self) -> Option<Arc<Self>> {
+        let file = Arc::new(self.memory.as_ref()?.copy());
+        Some(Self::private(file.clone(), Some(file), &self.settings))
     }
 
     /// A new store in an empty file.
     pub(in crate::engine) fn on_file(file: std::fs::File, settings: &Settings) -> Result<Arc<Self>> {
-        Self::private(Arc::new(FileBackend::new(file)), settings)
+        let backend = Self::private(Arc::new(FileBackend::new(file)), None, settings);
+        backend.initialize().map(|()| backend)
     }
 
     /// Opens a store, and creates or migrates it if it should be.
@@ -110,7 +123,7 @@ impl Backend {
             }
             _ => Locks::on(file, settings.busy_timeout),
         };
-        let backend = Self::new(settings, Some(disk), files, locks);
+        let backend = Arc::new(Self::new(settings, Some(disk), files, locks));
         let share =
             |name| retrying_while_busy(&settings, || backend.locks.try_share(name)?.ok_or_else(in_use));
         presence._open = Some(share(LockName::Open)?);

@@ -66,6 +66,23 @@ impl Data {
         Ok(self)
     }
 
+    /// [`Data::map`] for `s3://bucket=FOLDER`, and otherwise [`Data::allow`]. An `=` in a name such as `dt=2026-08-01` maps nothing.
+    pub fn allow_or_map(self, place: impl AsRef<str>) -> Result<Self> {
+        let is_mapping = |(prefix, folder): &(&str, &str)| {
+            prefix.strip_prefix("s3://").is_some_and(|rest| {
+                !rest.contains('/')
+                    || rest.ends_with('/')
+                    || folder.starts_with(['/', '.'])
+                    || folder.starts_with("file:")
+            })
+        };
+        let place = place.as_ref();
+        match place.match_indices('=').map(|(at, _)| (&place[..at], &place[at + 1..])).find(is_mapping) {
+            Some((prefix, folder)) => self.map(prefix, folder),
+            None => self.allow(place),
+        }
+    }
+
     /// Credentials, region and endpoint, named like AWS's environment variables. Other names are ignored.
     pub fn s3_settings(self, settings: impl IntoIterator<Item = (String, String)>) -> Self {
         Self {

@@ -167,7 +167,7 @@ impl Crawl {
     }
 
     pub(crate) fn read_as(&self, view: &View, guard: Option<&Guard>) -> Result<Findings> {
-        let tally = walk::Tally::default();
+        let tally = walk::Tally::new(view.catalog().interrupt());
         let scans = self.targets.iter().map(|target| Scan::run(self, target, (view, guard), &tally));
         Ok(Findings { scans: scans.collect::<Result<_>>()?, progress: tally.progress(), crawl: self.clone() })
     }

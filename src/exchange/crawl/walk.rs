@@ -19,6 +19,7 @@ use super::source::{Entries, FileEntry, Source, is_hidden, joined, read_failed};
 use super::table_formats::Metadata;
 use super::{Crawl, Progress, Target};
 use crate::base::error::{Error, Quoted, Result};
+use crate::base::interrupt::Interrupt;
 use crate::model::{Table, TableFormat};
 
 const MAX_DEPTH: usize = 128;
@@ -102,13 +103,17 @@ impl Folder {
     }
 }
 
-#[derive(Default)]
 pub(super) struct Tally {
+    interrupt: Option<Interrupt>,
     listed: AtomicU64,
     read: AtomicU64,
 }
 
 impl Tally {
+    pub(super) fn new(interrupt: Option<&Interrupt>) -> Self {
+        Self { interrupt: interrupt.cloned(), listed: AtomicU64::new(0), read: AtomicU64::new(0) }
+    }
+
     pub(super) fn progress(&self) -> Progress {
         Progress {
             files_listed: self.listed.load(Ordering::Relaxed),
@@ -147,6 +152,7 @@ fn digest(files: &[FileEntry], has_folders: bool) -> u128 {
 
 impl Walker<'_> {
     fn count(&self, counter: &AtomicU64, files: usize) -> Result<()> {
+        self.tally.interrupt.iter().try_for_each(Interrupt::check)?;
         counter.fetch_add(files as u64, Ordering::Relaxed);
         self.crawl.on_progress.as_ref().map_or(Ok(()), |report| report(self.tally.progress()))
     }

@@ -114,8 +114,8 @@ impl Import {
     pub fn new(options: ImportOptions) -> Result<Self> {
         let (listings, scripts, notes, first_idle) = Default::default();
         Ok(Self {
+            staging: Staging::new(options.interrupt.as_ref())?,
             options,
-            staging: Staging::new()?,
             sole_snapshot: None,
             listings,
             scripts,

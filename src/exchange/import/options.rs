@@ -5,6 +5,7 @@ use std::fmt;
 
 #[cfg(doc)]
 use super::Import;
+use crate::base::interrupt::Interrupt;
 use crate::catalog::{Store, View};
 use crate::exchange::Limits;
 use crate::exchange::declared::Given;
@@ -24,6 +25,7 @@ pub struct ImportOptions {
     /// An account and a region.
     address: Option<(Text, Text)>,
     pub(super) base: Option<View>,
+    pub(super) interrupt: Option<Interrupt>,
 }
 
 #[derive(Clone, Default)]
@@ -89,6 +91,11 @@ impl ImportOptions {
     /// The commit's message.
     pub fn message(self, message: impl Into<String>) -> Self {
         Self { message: Some(message.into()), ..self }
+    }
+
+    /// What stops the reading. [`Catalog::with_interrupt`](crate::Catalog::with_interrupt) stops the storing.
+    pub fn interrupt(self, interrupt: &Interrupt) -> Self {
+        Self { interrupt: Some(interrupt.clone()), ..self }
     }
 
     /// The most JSON that one database, table or partition may take. 64 MiB by default.

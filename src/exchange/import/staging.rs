@@ -17,6 +17,7 @@ use super::small_kinds::Other;
 use super::stager::{self, Object, Stager};
 use crate::base::codec::{Decoder, malformed, prefix_end, put_varint};
 use crate::base::error::{Error, Result};
+use crate::base::interrupt::Interrupt;
 use crate::base::text_position::TextPosition;
 use crate::catalog::kinds::partition::row::{Creation, RowDecoder, RowEncoder};
 use crate::catalog::{Catalog, Store, Transaction, View};
@@ -68,9 +69,11 @@ fn partition_key((database, table): (&str, &str), values: &[Text]) -> Vec<u8> {
 }
 
 impl Staging {
-    pub(super) fn new() -> Result<Self> {
+    pub(super) fn new(interrupt: Option<&Interrupt>) -> Result<Self> {
         let file = tempfile::tempfile().map_err(|cause| Error::io("create a temporary file", cause))?;
         let catalog = Store::options().cache_bytes(16 << 20).scratch(&file)?.catalog();
+        let catalog =
+            interrupt.into_iter().fold(catalog, |catalog, interrupt| catalog.with_interrupt(interrupt));
         Ok(Self { catalog, inputs: Vec::new(), arrivals: 0, accounts: BTreeSet::new(), first_database: None })
     }
 

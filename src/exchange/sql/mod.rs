@@ -73,6 +73,8 @@ impl Eq for Answer {}
 #[must_use]
 pub struct Sql {
     statements: Vec<(TextPosition, Statement)>,
+    /// The first words of the script.
+    start: String,
     warehouse: Option<Text>,
     #[cfg(feature = "crawl")]
     repairs: repair::Repairs,
@@ -169,8 +171,10 @@ impl Sql {
         if statements.is_empty() {
             return Err(Error::invalid("there is no statement to run"));
         }
+        let unquoted = text.split(['(', '\'', '"']).next().unwrap_or_default();
         Ok(Self {
             statements,
+            start: Vec::from_iter(unquoted.split_whitespace().take(8)).join(" "),
             warehouse: None,
             #[cfg(feature = "crawl")]
             repairs: Default::default(),
@@ -180,6 +184,11 @@ impl Sql {
     /// Where a new table goes if neither it nor its database has a location. By default, the catalog's warehouse.
     pub fn warehouse(self, location: impl Into<Text>) -> Self {
         Self { warehouse: Some(location.into()), ..self }
+    }
+
+    /// A message for its commit. It has only the first words, since properties further on may be secret.
+    pub fn message(&self) -> String {
+        format!("sql: {}", self.start)
     }
 
     /// Whether every statement is a `SHOW` or a `DESCRIBE`, so that [`Sql::query`] will do.

@@ -13,7 +13,7 @@ use super::fault::{Fault, Outcome};
 use super::need::Need;
 use super::operations::Operation;
 use super::request::Request;
-use super::{Caller, Glue, Response, Session, operations};
+use super::{Caller, Glue, Response, Scope, Session, operations};
 use crate::base::error::{Error, ErrorKind, Quoted};
 use crate::catalog::Store;
 use crate::catalog::{Catalog, MetadataWriter, Transaction, View};
@@ -27,6 +27,7 @@ pub(super) type Answer = Outcome<Vec<u8>>;
 
 pub(super) struct Call<'a> {
     pub(super) glue: &'a Glue,
+    pub(super) scope: Scope<'a>,
     pub(super) caller: &'a Caller,
     pub(super) operation: &'a str,
     pub(super) need: &'static Need,
@@ -71,6 +72,7 @@ pub(super) fn texts(list: &Value) -> impl Iterator<Item = &str> + Clone {
 /// The catalog that a `CatalogId` names.
 pub(super) fn named_catalog<'g>(
     glue: &'g Glue,
+    scope: Scope<'_>,
     caller: &Caller,
     id: Option<&str>,
     region: Option<&str>,
@@ -86,7 +88,7 @@ pub(super) fn named_catalog<'g>(
     if nested {
         Err(Fault::new(super::fault::NOT_FOUND, "Catalog not found."))
     } else {
-        Ok(glue.session(caller, account, region)?)
+        Ok(glue.session_within(scope, caller, account, region)?)
     }
 }
 
@@ -125,7 +127,13 @@ fn fold_columns(columns: &mut Option<Columns>) {
 }
 
 impl<'a> Call<'a> {
-    pub(super) fn answer(glue: &'a Glue, operation: &str, caller: &'a Caller, body: &'a [u8]) -> Response {
+    pub(super) fn answer(
+        glue: &'a Glue,
+        scope: Scope<'a>,
+        operation: &str,
+        caller: &'a Caller,
+        body: &'a [u8],
+    ) -> Response {
         let Some(operation) = operations::all().find(|(name, ..)| *name == operation) else {
             let message = format!("gluestore does not support the operation {}.", Quoted(operation));
             return Fault::new("UnknownOperationException", message).into_response();
@@ -143,7 +151,7 @@ impl<'a> Call<'a> {
             _ => None,
         };
         let caller = on_main.as_ref().unwrap_or(caller);
-        let answer = Call::new(glue, operation, caller, body).and_then(|mut call| {
+        let answer = Call::new(glue, scope, operation, caller, body).and_then(|mut call| {
             call.permit()?;
             operation.1(&mut call).map_err(|fault| fault.in_terms_of(&call.request))
         });
@@ -152,6 +160,7 @@ impl<'a> Call<'a> {
 
     fn new(
         glue: &'a Glue,
+        scope: Scope<'a>,
         (operation, _, need): &'static Operation,
         caller: &'a Caller,
         body: &'a [u8],
@@ -179,7 +188,7 @@ impl<'a> Call<'a> {
         };
         let mut request: Request = serde_json::from_str(&body).map_err(|cause| unreadable(&cause))?;
         let mut session =
-            named_catalog(glue, caller, request.catalog_id.as_deref(), request.region.as_deref())?;
+            named_catalog(glue, scope, caller, request.catalog_id.as_deref(), request.region.as_deref())?;
         if let Some(guard) = &mut session.guard {
             let set = request.tags.iter().chain(request.tags_to_add.iter());
             guard.request_tags =
@@ -208,7 +217,7 @@ impl<'a> Call<'a> {
                 .flatten()
                 .for_each(|descriptor: &mut StorageDescriptor| fold_columns(&mut descriptor.columns));
         }
-        Ok(Self { glue, caller, operation, need, session, request, body, parsed: OnceCell::new() })
+        Ok(Self { glue, scope, caller, operation, need, session, request, body, parsed: OnceCell::new() })
     }
 
     /// The request with only the members that its shape has, for operations that need no speed.
@@ -255,21 +264,32 @@ impl<'a> Call<'a> {
             .map_or_else(|| self.session.now(), |time| self.catalog().view_at(time).map(Arc::new))?)
     }
 
-    /// Runs one transaction in the caller's name.
+    /// Runs one transaction in the caller's name, or one step of the transaction that the request is part of.
     pub(super) fn write<T>(&self, change: impl FnOnce(&mut Transaction) -> Outcome<T>) -> Outcome<T> {
-        let mut fault = None;
-        let committed = self.catalog().with_author(self.caller.arn()).write(|tx| {
-            tx.set_message(self.operation);
-            change(tx).map_err(|cause| {
-                fault = Some(cause);
-                Error::new(ErrorKind::InvalidInput, "refused")
-            })
-        });
-        match committed {
-            Ok(committed) => Ok(committed.into_value()),
-            Err(error) => {
-                Err(fault.filter(|_| error.kind() == ErrorKind::InvalidInput).unwrap_or_else(|| error.into()))
+        let (mut change, mut outcome) = (Some(change), None);
+        let mut run = |tx: &mut Transaction| {
+            outcome = change.take().map(|change| change(tx));
+            if matches!(outcome, Some(Ok(_))) { Ok(()) } else { Err(Error::invalid("refused")) }
+        };
+        let written = match self.scope {
+            Scope::Latest => {
+                let committed = self.catalog().with_author(self.caller.arn()).write(|tx| {
+                    tx.set_message(self.operation);
+                    run(tx)
+                });
+                committed.map(drop)
             }
+            Scope::View(view) => {
+                let message =
+                    format!("{} writes, and this is a view of commit {}.", self.operation, view.commit());
+                Err(Error::new(ErrorKind::ReadOnly, message))
+            }
+            Scope::Transaction(_, in_transaction) => in_transaction(&mut run),
+        };
+        match (written, outcome) {
+            (Err(error), Some(Err(fault))) if error.kind() == ErrorKind::InvalidInput => Err(fault),
+            (Err(error), _) => Err(error.into()),
+            (Ok(()), outcome) => outcome.unwrap_or_else(|| Err(Fault::internal("the change was not run"))),
         }
     }
 

@@ -18,7 +18,8 @@ pub(super) fn get(call: &mut Call<'_>) -> Answer {
 
 pub(super) fn list(call: &mut Call<'_>) -> Answer {
     let request = &call.request;
-    let parent = named_catalog(call.glue, call.caller, request.parent_catalog_id.as_deref(), None)?;
+    let parent =
+        named_catalog(call.glue, call.scope, call.caller, request.parent_catalog_id.as_deref(), None)?;
     parent.check(|guard| guard.require(&call.action(), Target::Catalog))?;
     if !request.next_token.is_empty() {
         return Err(foreign_token());

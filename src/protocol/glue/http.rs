@@ -1,4 +1,4 @@
-//! From an HTTP request's headers to a call. The server and the SDK's client both come through here.
+//! From an HTTP request's headers to a call. The server, the SDK's client and the bindings come through here.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::SystemTime;
@@ -7,8 +7,9 @@ use super::{Caller, Fault, Glue, Response};
 use crate::model::Text;
 
 impl Caller {
-    /// The region of a SigV4 credential scope, and the account of a 12-digit access key. Nothing is verified.
-    pub(crate) fn signed(&self, authorization: Option<&str>) -> Self {
+    /// [`Caller::with_access_key`] for the key and the region in a SigV4 `Authorization` header. Nothing is verified.
+    #[must_use]
+    pub fn signed(&self, authorization: Option<&str>) -> Self {
         let credential =
             authorization.and_then(|header| header.split_once("Credential=")?.1.split([',', ' ']).next());
         // A made-up access key may have slashes in it, so the scope is read from its end.
@@ -16,9 +17,19 @@ impl Caller {
         else {
             return self.clone();
         };
+        self.with_access_key(key, region)
+    }
+
+    /// The same caller in a region. An access key of 12 digits makes it the root user of that account.
+    #[must_use]
+    pub fn with_access_key(&self, key: &str, region: &str) -> Self {
         let region = if region == "aws-global" { self.region.clone() } else { region.into() };
         if crate::model::name::is_account(key) && self.account != key {
-            Self::new(Text::from(key), region)
+            Self {
+                branch: self.branch.clone(),
+                interrupt: self.interrupt.clone(),
+                ..Self::new(Text::from(key), region)
+            }
         } else {
             Self { region, ..self.clone() }
         }
@@ -49,7 +60,8 @@ fn request_id() -> String {
 }
 
 impl Response {
-    pub(crate) fn headers(&self) -> impl Iterator<Item = (&'static str, String)> + use<> {
+    /// The HTTP headers that go with it.
+    pub fn headers(&self) -> impl Iterator<Item = (&'static str, String)> + use<> {
         let error = self.error_code.map(|code| ("x-amzn-errortype", code.to_owned()));
         [("content-type", self.content_type.to_owned()), ("x-amzn-requestid", request_id())]
             .into_iter()
@@ -69,13 +81,9 @@ impl Glue {
     }
 
     /// Answers Glue, Lake Formation, and the one call to STS that clients make to learn their account.
-    pub(crate) fn answer_http(
-        &self,
-        caller: &Caller,
-        path: &str,
-        target: Option<&str>,
-        body: &[u8],
-    ) -> Response {
+    ///
+    /// `target` is the request's `X-Amz-Target` header.
+    pub fn call_http(&self, caller: &Caller, path: &str, target: Option<&str>, body: &[u8]) -> Response {
         match Self::path_operations().find(|name| path.rsplit('/').next() == Some(name)).or(target) {
             Some(target) => self.call(target.strip_prefix("AWSGlue.").unwrap_or(target), caller, body),
             None if is_for_sts(body) => caller.identity_response(),

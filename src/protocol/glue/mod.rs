@@ -10,7 +10,6 @@ mod connections;
 mod databases;
 mod fault;
 mod functions;
-#[cfg(any(feature = "server", feature = "aws-sdk"))]
 pub(crate) mod http;
 mod indexes;
 mod lake;
@@ -26,6 +25,7 @@ mod registry;
 mod request;
 #[cfg(feature = "runs")]
 mod runs;
+mod scope;
 #[cfg(feature = "aws-sdk")]
 mod sdk;
 mod search;
@@ -48,8 +48,10 @@ use self::call::Call;
 pub(crate) use self::call::max_values;
 pub(crate) use self::fault::Fault;
 use self::indexes::Transitions;
+use self::scope::Scope;
 pub(crate) use self::session::Session;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
+use crate::base::interrupt::Interrupt;
 use crate::catalog::{Catalog, Category, KeyProvider, Resource, Store, View};
 use crate::model::Text;
 use crate::model::name::aws_partition;
@@ -67,6 +69,7 @@ pub struct Caller {
     source: Option<IpAddr>,
     /// No write starts after this, as the caller has been told that its request timed out.
     pub(crate) deadline: Option<std::time::Instant>,
+    interrupt: Option<Interrupt>,
 }
 
 impl Default for Caller {
@@ -85,6 +88,7 @@ impl Caller {
             identity: None,
             source: None,
             deadline: None,
+            interrupt: None,
         }
     }
 
@@ -104,6 +108,12 @@ impl Caller {
     #[must_use]
     pub fn source_ip(self, address: IpAddr) -> Self {
         Self { source: Some(address), ..self }
+    }
+
+    /// What stops its requests, as [`Catalog::with_interrupt`] describes.
+    #[must_use]
+    pub fn interrupt(self, interrupt: &Interrupt) -> Self {
+        Self { interrupt: Some(interrupt.clone()), ..self }
     }
 
     pub(crate) fn arn(&self) -> Text {
@@ -145,6 +155,13 @@ impl Response {
     /// The JSON, without a copy.
     pub fn into_body(self) -> Vec<u8> {
         self.body
+    }
+}
+
+/// The answer that Glue would give for an error of the library.
+impl From<Error> for Response {
+    fn from(error: Error) -> Self {
+        Fault::from(error).into_response()
     }
 }
 
@@ -274,7 +291,11 @@ impl Glue {
 
     /// Answers one request, such as `GetTable`. A write is durable when this returns.
     pub fn call(&self, operation: &str, caller: &Caller, body: &[u8]) -> Response {
-        let answer = catch_unwind(AssertUnwindSafe(|| Call::answer(self, operation, caller, body)));
+        self.call_within(Scope::Latest, operation, caller, body)
+    }
+
+    fn call_within(&self, scope: Scope<'_>, operation: &str, caller: &Caller, body: &[u8]) -> Response {
+        let answer = catch_unwind(AssertUnwindSafe(|| Call::answer(self, scope, operation, caller, body)));
         answer.unwrap_or_else(|_| Fault::internal("the request met a bug in gluestore").into_response())
     }
 

@@ -36,7 +36,7 @@ pub(super) struct Page<'c> {
 
 /// Ties a token to its listing and, through its commit's id, to the stores that have that commit. It is no secret.
 fn seal(call: &Call<'_>, view: &View, content: &[u8]) -> Outcome<[u8; SEAL_LEN]> {
-    let commit = CommitId::read(&view.reader()?, view.commit())?;
+    let commit = (!view.is_open()).then(|| CommitId::read(&view.reader()?, view.commit())).transpose()?;
     let (request, mut scope) = (&call.request, content.to_vec());
     let names = (folded(&request.database_name), folded(&request.table_name));
     let narrowing = (
@@ -86,13 +86,15 @@ impl<'c> Page<'c> {
         let token = URL_SAFE_NO_PAD.decode(&*call.request.next_token).map_err(|_| foreign_token())?;
         let (content, stated) = token.split_last_chunk().ok_or_else(foreign_token)?;
         let (commit, after): (u64, _) = serde_json::from_slice(content).map_err(|_| foreign_token())?;
-        let view = call.catalog().view_at(commit).map_err(|error| match error.kind() {
-            ErrorKind::Expired => {
-                Fault::invalid(format_args!("The token has expired, so list again from the start: {error}"))
-            }
-            ErrorKind::NotFound => foreign_token(),
-            _ => error.into(),
-        })?;
+        let own = call.scope.view_of(call.catalog())?.filter(|view| view.commit() == commit);
+        let view =
+            own.map_or_else(|| call.catalog().view_at(commit), Ok).map_err(|error| match error.kind() {
+                ErrorKind::Expired => Fault::invalid(format_args!(
+                    "The token has expired, so list again from the start: {error}"
+                )),
+                ErrorKind::NotFound => foreign_token(),
+                _ => error.into(),
+            })?;
         if seal(call, &view, content)? != *stated {
             return Err(foreign_token());
         }

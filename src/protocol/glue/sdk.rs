@@ -18,7 +18,7 @@ impl InProcess {
             .bytes()
             .ok_or_else(|| ConnectorError::user("Glue takes no streamed request".into()))?;
         let caller = self.1.signed(request.headers().get("authorization"));
-        let answer = self.0.answer_http(&caller, request.uri(), request.headers().get("x-amz-target"), body);
+        let answer = self.0.call_http(&caller, request.uri(), request.headers().get("x-amz-target"), body);
         let status =
             answer.status.try_into().map_err(|cause| ConnectorError::other(Box::new(cause), None))?;
         let (headers, mut response) = (answer.headers(), HttpResponse::new(status, answer.body.into()));

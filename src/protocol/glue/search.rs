@@ -87,7 +87,7 @@ pub(super) fn search(call: &mut Call<'_>) -> Answer {
         ranked.sort_unstable_by(|a, b| if order.sort == "DESC" { b.cmp(a) } else { a.cmp(b) });
         Ok(ranked.into_iter().map(|(.., names)| names).collect())
     };
-    let ranked = call.glue.rankings.get_or(page.id()?, rank)?;
+    let ranked = if view.is_open() { rank() } else { call.glue.rankings.get_or(page.id()?, rank) }?;
     // The number is only a hint, as the ranking may have been made anew under other permissions.
     let is_last = |names: &Position| page.after.as_ref().is_some_and(|after| after.starts_with(names));
     let hinted = page.after_name(2).parse().ok().filter(|at| ranked.get::<usize>(*at).is_some_and(is_last));

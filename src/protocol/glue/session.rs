@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-use super::{Caller, Glue};
+use super::{Caller, Glue, Scope};
 use crate::base::error::Result;
 use crate::catalog::history::Change;
 use crate::catalog::{Catalog, CommitInfo, Event, View};
@@ -19,6 +19,22 @@ pub(crate) struct Session<'g> {
 }
 
 impl Glue {
+    pub(super) fn catalog_of(
+        &self,
+        caller: &Caller,
+        account: Option<&str>,
+        region: Option<&str>,
+    ) -> Result<Catalog> {
+        let catalog =
+            self.store.catalog_for(account.unwrap_or(&caller.account), region.unwrap_or(&caller.region))?;
+        let catalog = caller.branch.iter().try_fold(catalog, |catalog, branch| catalog.on_branch(branch))?;
+        let catalog =
+            self.keys.iter().fold(catalog, |catalog, keys| catalog.with_shared_keys(Arc::clone(keys)));
+        let catalog =
+            caller.interrupt.iter().fold(catalog, |catalog, interrupt| catalog.with_interrupt(interrupt));
+        Ok(caller.deadline.into_iter().fold(catalog, |catalog, deadline| catalog.with_deadline(deadline)))
+    }
+
     /// Enters the catalog that a request names, or else the caller's own.
     pub(crate) fn session(
         &self,
@@ -26,26 +42,38 @@ impl Glue {
         account: Option<&str>,
         region: Option<&str>,
     ) -> Result<Session<'_>> {
-        let catalog =
-            self.store.catalog_for(account.unwrap_or(&caller.account), region.unwrap_or(&caller.region))?;
-        let catalog = caller.branch.iter().try_fold(catalog, |catalog, branch| catalog.on_branch(branch))?;
-        let catalog =
-            self.keys.iter().fold(catalog, |catalog, keys| catalog.with_shared_keys(Arc::clone(keys)));
-        let catalog =
-            caller.deadline.into_iter().fold(catalog, |catalog, deadline| catalog.with_deadline(deadline));
+        self.session_within(Scope::Latest, caller, account, region)
+    }
+
+    pub(super) fn session_within(
+        &self,
+        scope: Scope<'_>,
+        caller: &Caller,
+        account: Option<&str>,
+        region: Option<&str>,
+    ) -> Result<Session<'_>> {
+        let catalog = self.catalog_of(caller, account, region)?;
+        let given = scope.view_of(&catalog)?;
         let mut session = Session { glue: self, catalog, guard: None, now: OnceCell::new() };
         if self.authorizer.is_some() || caller.account != session.catalog.account() {
-            let (now, rules) = match &caller.branch {
-                Some(_) if self.authorizer.is_some() => {
-                    let main = session.catalog.on_main().view()?;
-                    let rules = self.rules.at(&main)?;
-                    session.now = OnceCell::from((session.catalog.view()?.into(), Arc::clone(&rules)));
-                    (main.into(), rules)
-                }
-                _ => session.latest()?.clone(),
+            // Whatever is read, it is today's permissions that count, and under an authorizer those of `main`.
+            let now = Arc::new(if self.authorizer.is_some() {
+                session.catalog.on_main().view()
+            } else {
+                session.catalog.view()
+            }?);
+            let rules = self.rules.at(&now)?;
+            let read = match given {
+                Some(view) => view.into(),
+                None if now.catalog().branch_id() == session.catalog.branch_id() => Arc::clone(&now),
+                None => session.catalog.view()?.into(),
             };
+            session.now = OnceCell::from((read, Arc::clone(&rules)));
             session.guard =
                 Some(Guard::new(self.authorizer.clone(), &caller.arn(), caller.source, now, rules));
+        } else if let Some(view) = given {
+            let rules = self.rules.at(&view)?;
+            session.now = OnceCell::from((view.into(), rules));
         }
         Ok(session)
     }

@@ -67,7 +67,7 @@ pub(super) fn list_runs(call: &mut Call<'_>) -> Answer {
 fn find(call: &Call<'_>, entry: &Value) -> Outcome<TableOptimizer> {
     let [database, table, optimizer] =
         ["databaseName", "tableName", "type"].map(|member| entry[member].as_str().unwrap_or_default());
-    let session = named_catalog(call.glue, call.caller, entry["catalogId"].as_str(), None)?;
+    let session = named_catalog(call.glue, call.scope, call.caller, entry["catalogId"].as_str(), None)?;
     let view = session.now()?;
     let permit = |database: &str, table: &str| {
         session

@@ -68,8 +68,12 @@ fn reader_through_views(call: &Call<'_>, table: &Table, parent: &str) -> Outcome
             continue;
         };
         // Views may be in the caller's region while their tables are in another.
-        let session =
-            call.glue.session(call.caller, Some(call.catalog().account()), arn.split(':').nth(3))?;
+        let session = call.glue.session_within(
+            call.scope,
+            call.caller,
+            Some(call.catalog().account()),
+            arn.split(':').nth(3),
+        )?;
         let may_select = |guard: &Guard| {
             let now = session.now()?;
             let view = guard.table(&now, database, name)?;

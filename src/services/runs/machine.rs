@@ -45,7 +45,7 @@ pub(super) fn micros(duration: Duration) -> i64 {
 }
 
 /// The store's clock, and as much more as a test has added. Glue's runs have times to the millisecond.
-pub(super) fn time_in(view: &View) -> Result<Timestamp> {
+pub(crate) fn time_in(view: &View) -> Result<Timestamp> {
     let micros = view.catalog().store().engine().clock()()
         .saturating_add(COUNTERS.find(view, "")?.unwrap_or_default().offset);
     Ok(Timestamp::from_micros(micros / 1000 * 1000))

@@ -37,7 +37,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use self::executor::{Executor, Work};
-pub(crate) use self::machine::{Machine, Origin};
+pub(crate) use self::machine::{Machine, Origin, time_in};
 pub(crate) use self::runner::Runner;
 use crate::model::Text;
 

@@ -18,6 +18,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::Glue;
+use super::Scope;
 use super::call::{Answer, Call};
 use super::fault::Outcome;
 use crate::base::error::Result;
@@ -26,16 +27,26 @@ use crate::catalog::{Catalog, View};
 use crate::model::Timestamp;
 use crate::services::access::guard::Target;
 use crate::services::runs::definition::take;
-use crate::services::runs::{Ending, Machine, RunOptions, Runner, Subject};
+use crate::services::runs::{Ending, Machine, RunOptions, Runner, Subject, time_in};
 
 impl Call<'_> {
     fn read_runs(&self, read: impl FnOnce(&View, Timestamp) -> Answer) -> Answer {
-        self.glue.runner.read(&*self.view()?, read).map_err(|fault| self.reworded(fault))
+        let view = self.view()?;
+        // Catching up with the clock takes a transaction of its own, on the latest commit.
+        let answer = match self.scope {
+            Scope::Latest => self.glue.runner.read(&view, read),
+            _ => read(&view, time_in(&view)?),
+        };
+        answer.map_err(|fault| self.reworded(fault))
     }
 
     fn change_runs(&self, change: impl FnOnce(&mut Machine<'_>) -> Answer) -> Answer {
         self.write(|tx| self.glue.runner.change(tx, change))
-            .inspect(|_| self.glue.runner.dispatch(self.catalog()))
+            .inspect(|_| {
+                if matches!(self.scope, Scope::Latest) {
+                    self.glue.runner.dispatch(self.catalog())
+                }
+            })
             .map_err(|fault| self.reworded(fault))
     }
 

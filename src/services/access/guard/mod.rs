@@ -105,7 +105,8 @@ impl RuleCache {
     pub(crate) fn at(&self, view: &View) -> Result<Arc<Rules>> {
         let address = [view.catalog().account(), view.catalog().region()].map(Text::from);
         let known = self.0.lock().get(&address).cloned();
-        if let Some((_, rules)) = known.as_ref().filter(|(commit, _)| *commit == view.commit()) {
+        if let Some((_, rules)) = known.as_ref().filter(|(commit, _)| Some(*commit) == view.settled_commit())
+        {
             return Ok(Arc::clone(rules));
         }
         let (_, fingerprint) = view.collection_summary(Category::Permission.collection())?;
@@ -126,11 +127,11 @@ impl RuleCache {
                 has_records: super::grants::RECORDS.list(view, "", "").next().transpose()?.is_some(),
             }),
         };
-        let mut all = self.0.lock();
+        let (Some(commit), mut all) = (view.settled_commit(), self.0.lock()) else { return Ok(rules) };
         if all.len() >= Self::MAX_CATALOGS {
             all.clear();
         }
-        all.insert(address, (view.commit(), Arc::clone(&rules)));
+        all.insert(address, (commit, Arc::clone(&rules)));
         Ok(rules)
     }
 }

@@ -8,7 +8,7 @@ import threading
 from multiprocessing import AuthenticationError
 from multiprocessing.connection import Client, Listener
 
-from . import Server, serve
+from ._serve import Server, serve
 
 Flags = tuple[str, ...]
 

@@ -1,4 +1,4 @@
-"""pytest fixtures: a server that lasts for the run, and a branch of it for each test."""
+"""pytest fixtures: a store in this process, or a branch of a server that lasts for the run."""
 
 import os
 import sys
@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from . import Server
+from . import Server, Store, mock_glue
 from ._servers import Servers, ask_for_server
 
 _SERVERS = pytest.StashKey[Servers]()
@@ -23,6 +23,19 @@ def pytest_configure_node(node: Any) -> None:
     """Under `pytest -n` the workers on this machine share the controller's servers, so each catalog is loaded once."""
     if node.gateway.spec.popen:
         node.workerinput["gluestore"] = node.config.stash[_SERVERS].share()
+
+
+@pytest.fixture
+def glue_store_options() -> dict[str, Any]:
+    """Arguments for `mock_glue`. Override it to give some, such as `{"snapshot": "lake.snapshot", "strict": True}`."""
+    return {}
+
+
+@pytest.fixture
+def glue_store(glue_store_options: dict[str, Any]) -> Iterator[Store]:
+    """A new store in memory, which answers every boto3 client of Glue and Lake Formation."""
+    with mock_glue(**glue_store_options) as store:
+        yield store
 
 
 @pytest.fixture
@@ -42,9 +55,9 @@ def _gluestore_branch(pytestconfig: pytest.Config, gluestore_flags: list[str | o
 
 @pytest.fixture
 def gluestore_server(_gluestore_branch: Server, monkeypatch: pytest.MonkeyPatch) -> Server:
-    """A branch of a server as it was at start-up, and an environment with dummy keys in which it is every AWS service."""
+    """A branch of a server as it was at start-up, and an environment with dummy keys in which it is Glue and Lake Formation."""
     server = _gluestore_branch
-    for name in [name for name in os.environ if name.startswith("AWS_")]:
+    for name in [name for name in os.environ if name.startswith("AWS_") and not name.startswith("AWS_ENDPOINT_URL")]:
         monkeypatch.delenv(name)
     unproxied = ",".join(filter(None, [os.environ.get("no_proxy", os.environ.get("NO_PROXY")), "127.0.0.1"]))
     for name, value in {
@@ -52,7 +65,8 @@ def gluestore_server(_gluestore_branch: Server, monkeypatch: pytest.MonkeyPatch)
         "AWS_SECRET_ACCESS_KEY": "test",
         "AWS_REGION": "us-east-1",
         "AWS_DEFAULT_REGION": "us-east-1",
-        "AWS_ENDPOINT_URL": server.url,
+        "AWS_ENDPOINT_URL_GLUE": server.url,
+        "AWS_ENDPOINT_URL_LAKEFORMATION": server.url,
         "AWS_EC2_METADATA_DISABLED": "true",
         "AWS_CONFIG_FILE": os.devnull,
         "AWS_SHARED_CREDENTIALS_FILE": os.devnull,

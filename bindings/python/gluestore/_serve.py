@@ -11,8 +11,19 @@ import urllib.error
 import urllib.request
 import uuid
 from collections.abc import Iterator, Mapping
+from typing import IO
 
-__all__ = ["Server", "serve"]
+# A server stops when its standard input ends, so only this process may hold the other end.
+_INPUTS: set[IO[str]] = set()
+
+
+def _close_inputs() -> None:
+    while _INPUTS:
+        _INPUTS.pop().close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_close_inputs)
 
 
 def _program() -> str:
@@ -61,18 +72,19 @@ class Server:
 def serve(
     *flags: str | os.PathLike[str], cwd: str | None = None, env: Mapping[str, str] | None = None
 ) -> Iterator[Server]:
-    """Runs `gluestore serve` in memory on a free port, with these further flags."""
+    """Runs `gluestore serve` in memory on a free port, with these further flags. It stops if this process dies."""
     # A new store has no other branch than main.
     env = {name: value for name, value in (os.environ if env is None else env).items() if name != "GLUESTORE_BRANCH"}
     names = {os.fspath(flag).partition("=")[0] for flag in flags}
     listen = [] if "--listen" in names else ["--listen", "127.0.0.1:0"]
-    command = [_program(), "serve", "--memory", "--test-controls", *listen, *flags]
+    command = [_program(), "serve", "--memory", "--test-controls", "--stop-on-eof", *listen, *flags]
     with (
         tempfile.TemporaryFile() as log,
         subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log, text=True, cwd=cwd, env=env
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True, cwd=cwd, env=env
         ) as process,
     ):
+        _INPUTS.update(filter(None, [process.stdin]))
         try:
             line = process.stdout.readline() if process.stdout else ""
             if not line.startswith("listening on "):
@@ -80,4 +92,5 @@ def serve(
                 raise RuntimeError(f"gluestore serve did not start: {log.read().decode(errors='replace').strip()}")
             yield Server(line.split()[2])
         finally:
+            _INPUTS.discard(process.stdin)
             process.kill()
