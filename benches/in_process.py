@@ -108,7 +108,10 @@ def start_and_stop(mock: Callable[[], Any]) -> None:
 
 def write_many(path: Path) -> None:
     with path.with_suffix(".json").open("w") as out:
-        print(json.dumps({"Name": "t0", "DatabaseName": "lake", "StorageDescriptor": DESCRIPTOR, "PartitionKeys": KEYS}), file=out)
+        print(
+            json.dumps({"Name": "t0", "DatabaseName": "lake", "StorageDescriptor": DESCRIPTOR, "PartitionKeys": KEYS}),
+            file=out,
+        )
         for number in range(MANY):
             print(json.dumps({**partition(number), "DatabaseName": "lake", "TableName": "t0"}), file=out)
     gluestore.open(snapshot=path.with_suffix(".json")).snapshot(path)
@@ -142,7 +145,9 @@ def main() -> None:
             check(store.partitions("lake", "t0").count() == MANY)
         full = median(lambda: start_and_stop(lambda: gluestore.mock_glue(snapshot=path)), 200)
         empty = median(lambda: start_and_stop(gluestore.mock_glue), 200)
-        print(f"Starting from {MANY:,} partitions: {full:.3f} ms, after {loading:.2f} s for the first; empty: {empty:.3f} ms")
+        print(
+            f"Starting from {MANY:,} partitions: {full:.3f} ms, after {loading:.2f} s for the first; empty: {empty:.3f} ms"
+        )
 
 
 if __name__ == "__main__":

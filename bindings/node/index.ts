@@ -129,11 +129,11 @@ function storeOn(handle: Handle): Store {
   async function send(path: string, target: string | undefined, authorization: string | undefined, body: unknown): Promise<Reply> {
     let reply: Promise<Reply> | undefined;
     try {
-      reply = handle.send(path, target, authorization, Buffer.from((body ?? "") as string));
+      reply = handle.send(path, target, authorization, types.isUint8Array(body) ? body : Buffer.from((body ?? "") as string));
       running.add(reply);
       return await reply;
     } catch (error) {
-      rethrow(error);
+      return rethrow(error);
     } finally {
       if (reply) running.delete(reply);
     }

@@ -97,6 +97,10 @@ impl S3 {
             object_store::Error::PermissionDenied { .. } => {
                 io::Error::new(io::ErrorKind::PermissionDenied, cause)
             }
+            // object_store tells the status of a failed listing only in its message.
+            object_store::Error::Generic { .. } if cause.to_string().contains("status code: 403") => {
+                io::Error::new(io::ErrorKind::PermissionDenied, cause)
+            }
             object_store::Error::InvalidPath { .. } => io::Error::new(io::ErrorKind::InvalidData, cause),
             other => other.into(),
         })

@@ -1,6 +1,5 @@
 import contextlib
 import os
-import re
 import subprocess
 from pathlib import Path
 
@@ -12,7 +11,7 @@ TARGET = Path(__file__).resolve().parents[2] / "target"
 PROGRAM = os.environ.setdefault("GLUESTORE_PROGRAM", str(TARGET / "debug" / "gluestore"))
 # For the processes that tests start.
 os.environ["PYTHONPATH"] = str(Path(gluestore.__file__).parents[1])
-NOWHERE = "http://127.0.0.1:9"
+NOWHERE = os.environ["MOTO_S3_CUSTOM_ENDPOINTS"] = "http://127.0.0.1:9"
 
 
 @contextlib.contextmanager
@@ -64,7 +63,3 @@ def s3(monkeypatch):
 def s3_in_process(monkeypatch):
     """Lets `mock_aws` take S3's requests at an address on loopback where nothing listens."""
     monkeypatch.setenv("AWS_ENDPOINT_URL_S3", NOWHERE)
-    monkeypatch.setenv("MOTO_S3_CUSTOM_ENDPOINTS", NOWHERE)
-    monkeypatch.setattr(
-        "moto.core.botocore_stubber.backend_index.backend_url_patterns", [("s3", re.compile(NOWHERE))]
-    )

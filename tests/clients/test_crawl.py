@@ -95,7 +95,9 @@ def write_lake(lake):
     """Gives each table's columns as its writer reports them. Every table has three rows."""
     for name in ["arrow_csv", "arrow_orc", "avro", "duck_csv", "duck_json", "pandas_csv", "pandas_json"]:
         (lake / name).mkdir(parents=True)
-    pa.dataset.write_dataset(ROWS, lake / "arrow", format="parquet", partitioning=["region"], partitioning_flavor="hive")
+    pa.dataset.write_dataset(
+        ROWS, lake / "arrow", format="parquet", partitioning=["region"], partitioning_flavor="hive"
+    )
     for codec, row in zip(["zlib", "snappy", "zstd"], range(3), strict=True):
         pa.orc.write_table(ROWS.slice(row, 1), lake / "arrow_orc" / f"part-{row}.orc", compression=codec)
     with pa.CompressedOutputStream(lake / "arrow_csv" / "x.csv.gz", "gzip") as out:
@@ -173,9 +175,15 @@ def write_table_formats(lake, warehouse, **properties):
 def test_iceberg_and_delta_are_registered_by_their_metadata(store, tmp_path):
     lake = tmp_path / "lake"
     table, rows = write_table_formats(lake, lake.as_uri())
-    assert [(own["Name"], own["Format"]) for own in store.crawl("lake")["Tables"]] == [("delta", "delta"), ("ice", "iceberg")]
+    assert [(own["Name"], own["Format"]) for own in store.crawl("lake")["Tables"]] == [
+        ("delta", "delta"),
+        ("ice", "iceberg"),
+    ]
     assert (store.columns("ice"), store.columns("delta")) == (types_of(rows.schema), types_of(rows.schema, ["Id"]))
-    assert deltalake.DeltaTable(store.table("delta")["StorageDescriptor"]["Location"]).to_pyarrow_dataset().count_rows() == 3
+    assert (
+        deltalake.DeltaTable(store.table("delta")["StorageDescriptor"]["Location"]).to_pyarrow_dataset().count_rows()
+        == 3
+    )
 
     table.append(rows)
     # After a checkpoint, the commits before it may be deleted.
@@ -268,7 +276,11 @@ def test_the_same_in_an_s3_that_pages_throttles_and_fails(store, s3, unreliable,
     assert store.dump() == before
     unreliable.refuse = lambda path: "duck_csv" in path and 403
     partial = store.crawl(place, "--prune")
-    assert "nothing is removed" in partial["Notes"][0] and not partial["RemovedTables"] and not partial["PartitionsRemoved"]
+    assert (
+        "nothing is removed" in partial["Notes"][0]
+        and not partial["RemovedTables"]
+        and not partial["PartitionsRemoved"]
+    )
     unreliable.refuse = lambda _: None
     assert store.crawl(place, "--prune")["PartitionsRemoved"] == 1
     assert store.crawl(f"{place}/avro/x.avro", "--table", "one")["Tables"][0]["Records"] == 3

@@ -79,8 +79,12 @@ def test_awswrangler_writes_a_dataset_to_motos_s3(s3_in_process, glue_store):
     with mock_aws():
         boto3.client("s3").create_bucket(Bucket="data")
         awswrangler.catalog.create_database("lake")
-        awswrangler.s3.to_parquet(frame, "s3://data/events/", dataset=True, partition_cols=["dt"], database="lake", table="events")
-        read = awswrangler.s3.read_parquet_table("events", "lake", partition_filter=lambda keys: keys["dt"] > "2026-08-01")
+        awswrangler.s3.to_parquet(
+            frame, "s3://data/events/", dataset=True, partition_cols=["dt"], database="lake", table="events"
+        )
+        read = awswrangler.s3.read_parquet_table(
+            "events", "lake", partition_filter=lambda keys: keys["dt"] > "2026-08-01"
+        )
     assert sorted(read["id"]) == [1, 2, 4, 5]
     assert glue_store.partitions("lake", "events").count() == 3
 

@@ -55,7 +55,9 @@ def test_the_programs_read_what_python_stored(tmp_path):
         assert store.import_(LAKE)["Commit"] == 1
         assert store.import_(LAKE)["Commit"] is None
         store.sql("ALTER TABLE lake.events ADD COLUMNS (source string)")
-        printed = json.loads(subprocess.run([PROGRAM, "--store", path, "diff", "1", "--json"], capture_output=True, check=False).stdout)
+        printed = json.loads(
+            subprocess.run([PROGRAM, "--store", path, "diff", "1", "--json"], capture_output=True, check=False).stdout
+        )
         assert store.diff(1) == printed["Changes"] != []
     assert code_of(store.call, "GetDatabases") == "InvalidInputException"
     assert code_of(gluestore.open(path, read_only=True).call, "DeleteDatabase", Name="lake") == "AccessDeniedException"
@@ -77,7 +79,9 @@ def test_errors_have_codes_and_leave_no_file(store, tmp_path):
 
 def test_call_takes_what_boto3_takes(store):
     time = datetime.datetime(2026, 8, 1, tzinfo=datetime.timezone.utc)
-    store.call("CreateTable", DatabaseName="lake", TableInput={"Name": "t", "LastAccessTime": time, "PartitionKeys": ()})
+    store.call(
+        "CreateTable", DatabaseName="lake", TableInput={"Name": "t", "LastAccessTime": time, "PartitionKeys": ()}
+    )
     assert store.client().get_table(DatabaseName="lake", Name="t")["Table"]["LastAccessTime"] == time
     assert store.client("lakeformation").list_resources()["ResourceInfoList"] == []
 
@@ -85,14 +89,22 @@ def test_call_takes_what_boto3_takes(store):
 def test_a_view_stays_at_its_commit_through_every_page(store):
     past = store.at()
     store.call("DeleteDatabase", Name="lake")
-    pages = past.client().get_paginator("get_partitions").paginate(DatabaseName="lake", TableName="events", PaginationConfig={"PageSize": 5})
+    pages = (
+        past.client()
+        .get_paginator("get_partitions")
+        .paginate(DatabaseName="lake", TableName="events", PaginationConfig={"PageSize": 5})
+    )
     assert [len(page["Partitions"]) for page in pages] == [5, 5, 2]
-    assert code_of(past.call, "DeleteDatabase", Name="raw") == code_of(past.sql, "DROP TABLE lake.events") == "AccessDeniedException"
+    assert (
+        code_of(past.call, "DeleteDatabase", Name="raw")
+        == code_of(past.sql, "DROP TABLE lake.events")
+        == "AccessDeniedException"
+    )
     assert past.sql("SHOW DATABASES")["Answers"] == store.at(1).sql("SHOW DATABASES")["Answers"]
     assert store.at(datetime.datetime.now()).commit == store.at(datetime.timedelta()).commit == 2  # noqa: DTZ005
     assert store.restore(1, "lake") == {"Commit": 3}
     assert store.diff(past) == []
-    assert [commit["Number"] for commit in store.log("lake", "events", limit=2)] == [3, 2]
+    assert [commit["Commit"] for commit in store.log("lake", "events", limit=2)] == [3, 2]
 
 
 def test_a_transaction_is_one_commit_of_calls_clients_and_sql(store):
@@ -122,7 +134,10 @@ def test_a_block_that_raises_or_closes_stores_nothing(store):
 
 def test_a_writer_that_the_transaction_waits_for_gives_up():
     with gluestore.open(busy_timeout=0.05) as store, store.transaction(), ThreadPoolExecutor() as other:
-        assert other.submit(code_of, store.call, "CreateDatabase", DatabaseInput={"Name": "a"}).result() == "ThrottlingException"
+        assert (
+            other.submit(code_of, store.call, "CreateDatabase", DatabaseInput={"Name": "a"}).result()
+            == "ThrottlingException"
+        )
 
 
 def test_threads_lose_no_update(store):
@@ -175,25 +190,33 @@ def test_stores_from_one_snapshot_are_apart_and_follow_its_file(store, tmp_path)
 
 
 def test_partitions_go_to_arrow_with_their_types(store):
-    keys = [{"Name": name, "Type": kind} for name, kind in {"dt": "date", "n": "int", "at": "timestamp", "location": "string"}.items()]
+    keys = [
+        {"Name": name, "Type": kind}
+        for name, kind in {"dt": "date", "n": "int", "at": "timestamp", "location": "string"}.items()
+    ]
     store.call("CreateTable", DatabaseName="lake", TableInput={"Name": "t", "PartitionKeys": keys})
-    values = [["1969-12-31", "007", "2026-08-01 12:30:00.5", "x"], ["soon", "1e3", "", "__HIVE_DEFAULT_PARTITION__"]]
+    values = [
+        ["soon", "1e3", "noon", "__HIVE_DEFAULT_PARTITION__"],
+        ["1969-12-31", "007", "2026-08-01 12:30:00.5", "x"],
+    ]
     inputs = [{"Values": own, "Parameters": {"numRows": "5"}} for own in values]
     store.call("BatchCreatePartition", DatabaseName="lake", TableName="t", PartitionInputList=inputs)
     partitions = store.partitions("lake", "t")
     table = pyarrow.table(partitions)
     assert table.column_names == ["dt", "n", "at", "location", "Location_", "CreationTime", "Parameters"]
     assert [list(row.values())[:4] for row in table.to_pylist()] == [
-        [datetime.date(1969, 12, 31), 7, datetime.datetime(2026, 8, 1, 12, 30, 0, 500000), "x"],  # noqa: DTZ001
         [None] * 4,
+        [datetime.date(1969, 12, 31), 7, datetime.datetime(2026, 8, 1, 12, 30, 0, 500000), "x"],  # noqa: DTZ001
     ]
     assert duckdb.sql("SELECT sum(n), max(Parameters['numRows']) FROM partitions").fetchall() == [(7, "5")]
-    assert polars.DataFrame(store.partitions("lake", "t", typed=False))["n"].to_list() == ["007", "1e3"]
+    assert polars.DataFrame(store.partitions("lake", "t", typed=False))["n"].to_list() == ["1e3", "007"]
     assert len(pandas.DataFrame.from_arrow(store.partitions("lake", "t", "n > 100"))) == 0
     assert ([partition["Values"] for partition in partitions], partitions.count()) == (values, 2)
 
 
 def test_ctrl_c_stops_an_import_that_would_never_end(store, tmp_path):
+    # A shell starts a job in the background with it ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     os.mkfifo(pipe := tmp_path / "endless.json")
 
     def feed():

@@ -356,3 +356,103 @@ fn the_command_stores_nothing_in_a_dry_run_or_without_a_table_and_gaps_fail() {
     assert_eq!((gaps("").status, gaps("").out), (1, "2026-08-02 to 2026-08-03\n".to_owned()));
     assert_eq!((gaps("dt > '2026-08-02'").status, gaps("dt > '2027'").status), (0, 2));
 }
+
+#[test]
+fn an_odd_file_or_folder_never_breaks_up_or_prunes_a_table() {
+    let row = r#"{"id":1,"a":"x"}"#;
+    for (odd, content) in [
+        ("t/dt=3/a.json", r#"{"error":1}"#),
+        ("t/dt=3/a.csv", "id,"),
+        ("t/backup/a.json", row),
+        ("t/dt=3/h=1/a.json", row),
+    ] {
+        let lake = Lake::with(&[("t/dt=1/a.json", row), ("u/a.csv", "n\n1\n")]);
+        lake.crawl();
+        lake.write(odd, content);
+        let report = lake.crawl_with(|crawl| crawl.prune(true));
+        assert_eq!(
+            Vec::from_iter(report.tables.iter().map(|table| table.name.as_str())),
+            ["t", "u"],
+            "{odd}"
+        );
+        assert!(
+            lake.partitions("t").starts_with('1') && lake.columns("t").starts_with("id:bigint a:string"),
+            "{odd}"
+        );
+    }
+}
+
+#[test]
+fn pruning_spares_what_was_not_read_or_is_newer_than_the_listing() {
+    let lake =
+        Lake::with(&[("t/dt=1/a.json", r#"{"id":1,"a":1}"#), ("t/dt=2/a.json", r#"{"id":1.5,"a":1,"b":2}"#)]);
+    lake.crawl();
+    lake.crawl_with(|crawl| crawl.prune(true).exclude("dt=2"));
+    assert_eq!(lake.columns("t"), "id:double a:bigint b:bigint");
+
+    let slow = Crawl::new(lake.path(""), "db").prune(true).read(&lake.catalog.view().unwrap()).unwrap();
+    lake.write("t/dt=3/a.json", r#"{"id":1,"a":1,"fresh":2}"#);
+    lake.crawl();
+    slow.apply(&lake.catalog).unwrap();
+    assert!(lake.columns("t").ends_with("fresh:bigint"));
+
+    lake.remove("t");
+    assert!(lake.crawl_with(|crawl| crawl.prune(true)).removed_tables.is_empty());
+}
+
+#[test]
+fn dropped_and_renamed_columns_stay_so_when_their_types_change() {
+    let lake = Lake::with(&[("c/1.csv", "id,a,ssn\n1,x,2\n"), ("j/1.json", r#"{"key":1,"ssn":2}"#)]);
+    lake.crawl();
+    let edits = "ALTER TABLE c REPLACE COLUMNS (ident bigint, a string); ALTER TABLE j DROP COLUMN ssn";
+    lake.catalog.write(|tx| Sql::parse(edits, "db")?.run(tx)).unwrap();
+    lake.write("c/2.csv", "id,a,ssn\n1.5,x,2\n");
+    lake.write("j/2.json", r#"{"key":1,"ssn":"2"}"#);
+    lake.crawl();
+    assert_eq!([lake.columns("c"), lake.columns("j")], ["ident:double a:string", "key:bigint"]);
+}
+
+#[test]
+fn a_table_moves_only_with_all_of_its_partitions() {
+    let lake = Lake::with(&[("l/dt=1/a.json", r#"{"id":1}"#), ("m/dt=9/a.json", r#"{"id":1}"#)]);
+    let crawl = |folder, prunes| lake.try_crawl(Crawl::new(lake.path(folder), "db").table("t").prune(prunes));
+    crawl("l", false).unwrap();
+    assert_eq!(kind(crawl("m", false)), Some(ErrorKind::InvalidInput));
+    crawl("m", true).unwrap();
+    assert_eq!(lake.partitions("t"), "9");
+}
+
+#[test]
+fn a_merge_gives_spark_the_columns_of_both_sides() {
+    let lake = Lake::with(&[("t/1.json", r#"{"id":1,"a":1}"#), ("u/a.csv", "n\n1\n")]);
+    lake.crawl();
+    lake.catalog.store().create_branch("b", 1).unwrap();
+    let branch = lake.catalog.on_branch("b").unwrap();
+    lake.write("t/2.json", r#"{"id":1,"a":1,"b":1}"#);
+    Crawl::new(lake.path(""), "db").read(&branch.view().unwrap()).unwrap().apply(&branch).unwrap();
+    lake.catalog
+        .write(|tx| Sql::parse("ALTER TABLE t CHANGE COLUMN id id bigint COMMENT 'mine'", "db")?.run(tx))
+        .unwrap();
+    lake.catalog.merge("b").unwrap();
+    let table = lake.table("t");
+    let schema = table.parameters.as_ref().unwrap().get("spark.sql.sources.schema").unwrap();
+    assert!(schema.contains("mine") && schema.contains(r#""name":"b""#), "{schema}");
+}
+
+#[test]
+fn what_engines_cannot_read_is_noted() {
+    let cases: [(&str, &[u8], &str); 6] = [
+        ("a.csv", b"name,n\nM\xfcller,1\n", "not all UTF-8"),
+        ("a.json", br#"[{"a":1},{"a":2}]"#, "inside an array"),
+        ("a.json", br#"{"a":{"user-agent":1}}"#, "nested field"),
+        ("a.json", br#"{"a":NaN}"#, "no NaN"),
+        ("a.csv", b"sep=,\nid,a,b\n1,x,y\n", "lines before the header"),
+        ("a.csv", b"Report,,\nid,a,b\n1,x,y\n", "lines before the header"),
+    ];
+    for (name, content, note) in cases {
+        let lake = Lake::with(&[]);
+        lake.write(&format!("t/{name}"), content);
+        let notes = lake.crawl().notes;
+        assert!(notes.iter().any(|own| own.contains(note)), "{note}: {notes:?}");
+    }
+}

@@ -25,10 +25,14 @@ SERVICES = ("glue", "lakeformation")
 _CREATING = threading.Lock()
 
 
-def _answer(view: View, client: Any, operation: Any, request: dict[str, Any], _context: object = None) -> tuple[Any, Any]:
+def _answer(
+    view: View, client: Any, operation: Any, request: dict[str, Any], _context: object = None
+) -> tuple[Any, Any]:
     # Credentials that refresh themselves have `access_key` as a property, which this does not run.
     key = getattr(client._request_signer._credentials, "__dict__", {}).get("access_key") or ""
-    status, headers, body = view._target().send(operation.name, key, client.meta.region_name or view.region, request["body"])
+    status, headers, body = view._target().send(
+        operation.name, key, client.meta.region_name or view.region, request["body"]
+    )
     http = botocore.awsrequest.AWSResponse(request["url"], status, headers, None)
     http._content = body
     reply = {"status_code": status, "headers": http.headers, "body": body}
@@ -73,9 +77,16 @@ def _with_defaults(create: Callable[..., Any], current: Callable[[], View | None
     def create_client(session: Any, service_name: str, region_name: str | None = None, *more: Any, **named: Any) -> Any:
         if service_name in SERVICES and (view := current()):
             config = named.get("config") or session.get_default_client_config()
-            region_name = region_name or getattr(config, "region_name", None) or session.get_config_variable("region") or view.region
+            region_name = (
+                region_name
+                or getattr(config, "region_name", None)
+                or session.get_config_variable("region")
+                or view.region
+            )
             if len(more) <= 4 and not named.get("aws_access_key_id") and session._credentials is None:
-                named.update(aws_access_key_id=os.environ.get("AWS_ACCESS_KEY_ID") or "test", aws_secret_access_key="unused")
+                named.update(
+                    aws_access_key_id=os.environ.get("AWS_ACCESS_KEY_ID") or "test", aws_secret_access_key="unused"
+                )
         return create(session, service_name, region_name, *more, **named)
 
     return create_client
@@ -106,7 +117,9 @@ def intercept(current: Callable[[], View | None]) -> None:
 
     async def answer_async(client: Any, *request: Any) -> Any:
         view = view_for(client)
-        return await (asyncio.to_thread(_answer, view, client, *request) if view else make_async_request(client, *request))
+        return await (
+            asyncio.to_thread(_answer, view, client, *request) if view else make_async_request(client, *request)
+        )
 
     aio_client._make_request = answer_async
     aio_session.create_client = _with_defaults(aio_session.create_client, current)

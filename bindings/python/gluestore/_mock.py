@@ -63,7 +63,9 @@ class Mock:
         if isinstance(function, type):
             unittest = sys.modules.get("unittest")
             if not (unittest and issubclass(function, unittest.TestCase)):
-                raise TypeError('mock_glue decorates functions and TestCase classes; use @pytest.mark.usefixtures("glue_store")')
+                raise TypeError(
+                    'mock_glue decorates functions and TestCase classes; use @pytest.mark.usefixtures("glue_store")'
+                )
             # `run` covers setUp and tearDown too.
             function.run = self(function.run)
             return cast(Decorated, function)
@@ -83,7 +85,11 @@ class Mock:
         if inspect.isasyncgenfunction(function):
             raise TypeError("mock_glue cannot decorate an async generator; write `with gluestore.mock_glue():` in it")
         wrapper: Callable[..., Any] = (
-            call_async if inspect.iscoroutinefunction(function) else generate if inspect.isgeneratorfunction(function) else call
+            call_async
+            if inspect.iscoroutinefunction(function)
+            else generate
+            if inspect.isgeneratorfunction(function)
+            else call
         )
         return cast(Decorated, functools.wraps(function)(wrapper))
 
@@ -91,7 +97,9 @@ class Mock:
 @overload
 def mock_glue(function: Decorated, /) -> Decorated: ...
 @overload
-def mock_glue(*, strict: bool = False, snapshot: Path | None = None, store: Store | None = None, **options: Any) -> Mock: ...
+def mock_glue(
+    *, strict: bool = False, snapshot: Path | None = None, store: Store | None = None, **options: Any
+) -> Mock: ...
 def mock_glue(
     function: Callable[..., Any] | None = None,
     /,

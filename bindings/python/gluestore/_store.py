@@ -100,7 +100,9 @@ class Store(View):
         message: str | None = None,
     ) -> Json:
         """Stores files or folders as one commit: the AWS CLI's JSON, DDL, templates, Terraform's files or a snapshot."""
-        report: Json = self._run("import", files=_files([path, *more], database, table, variables), prune=prune, message=message)
+        report: Json = self._run(
+            "import", files=_files([path, *more], database, table, variables), prune=prune, message=message
+        )
         return report
 
     def crawl(
@@ -115,7 +117,13 @@ class Store(View):
     ) -> Json:
         """Finds the tables and partitions in a folder or in `s3://bucket/prefix`, and stores them as one commit."""
         report: Json = self._run(
-            "crawl", location=location, database=database, table=table, exclude=several(exclude), prune=prune, message=message
+            "crawl",
+            location=location,
+            database=database,
+            table=table,
+            exclude=several(exclude),
+            prune=prune,
+            message=message,
         )
         return report
 
@@ -151,16 +159,26 @@ class Store(View):
         report: Json = self._run("merge", source=name, prefer=prefer, message=message)
         if conflicts := report.pop("Conflicts"):
             advice = "make the two sides agree" + ("" if prefer else ", or give prefer")
-            raise Error("ConflictException", f"nothing was stored, because of the conflicts in .conflicts; {advice}", conflicts)
+            raise Error(
+                "ConflictException", f"nothing was stored, because of the conflicts in .conflicts; {advice}", conflicts
+            )
         return report
 
-    def restore(self, to: Revision, database: str | None = None, table: str | None = None, *, message: str | None = None) -> Json:
+    def restore(
+        self, to: Revision, database: str | None = None, table: str | None = None, *, message: str | None = None
+    ) -> Json:
         """Brings back the catalog, a database or a table as it was at a revision, as a new commit."""
-        report: Json = self._run("restore", to=revision_text(to), subject={"database": database, "table": table}, message=message)
+        report: Json = self._run(
+            "restore", to=revision_text(to), subject={"database": database, "table": table}, message=message
+        )
         return report
 
     def import_model(
-        self, *paths: Path, database: str | None = None, variables: Mapping[str, str] | None = None, message: str | None = None
+        self,
+        *paths: Path,
+        database: str | None = None,
+        variables: Mapping[str, str] | None = None,
+        message: str | None = None,
     ) -> Json:
         """Governs the new tables and columns in the files, or in the catalog, so that `audit` notices when they drift."""
         report: Json = self._run("import_model", files=_files(paths, database, None, variables), message=message)
@@ -175,7 +193,9 @@ class Store(View):
         partial: bool = False,
     ) -> Json:
         """Compares the files, or the catalog, with the governed model. Gives `passed`, `findings`, `waived` and `notes`, and stores nothing."""
-        report: Json = self._run("audit", files=_files(paths, database, None, variables), fail_on=fail_on, partial=partial)
+        report: Json = self._run(
+            "audit", files=_files(paths, database, None, variables), fail_on=fail_on, partial=partial
+        )
         return report
 
     def fork(self) -> "Store":

@@ -100,8 +100,12 @@ class View:
 
         With `noise` it includes times, version ids and statistics.
         """
-        old_view, new_view = (side if isinstance(side, View) else self.at(side) for side in (old, self if new is None else new))
-        changes: list[Json] = new_view._run("diff", old_view._target(), subject={"database": database, "table": table}, noise=noise)
+        old_view, new_view = (
+            side if isinstance(side, View) else self.at(side) for side in (old, self if new is None else new)
+        )
+        changes: list[Json] = new_view._run(
+            "diff", old_view._target(), subject={"database": database, "table": table}, noise=noise
+        )
         return changes
 
     def at(self, revision: Revision | None = None) -> "View":
@@ -117,4 +121,6 @@ class View:
             account, region, branch, commit, path = self._handle.describe()
         except Error as error:
             return f"<gluestore.{type(self).__name__}: {error.message}>"
-        return f"<gluestore.{type(self).__name__} {path or 'in memory'}, {account} {region}, {branch} at commit {commit}>"
+        return (
+            f"<gluestore.{type(self).__name__} {path or 'in memory'}, {account} {region}, {branch} at commit {commit}>"
+        )

@@ -107,8 +107,11 @@ impl Data {
         };
         let Some(folder) = folder else { return self.open_s3(address) };
         let allowed = self.roots.iter().filter_map(|(_, folder)| folder.clone());
+        let root: PathBuf = resolved(&folder.join(&name)).ok_or_else(outside)?.components().collect();
         let disk = Disk {
-            root: resolved(&folder.join(name)).ok_or_else(outside)?.components().collect(),
+            is_linked: !name.is_empty() && root != folder.join(name),
+            follows_links: true,
+            root,
             allowed: if self.is_anywhere { vec!["/".into()] } else { allowed.collect() },
             mapped_to: address.is_s3.then_some(folder),
         };

@@ -83,6 +83,8 @@ fn describe_delimited(table: &mut Table, dialect: &Dialect) {
     let has_header = dialect.header != Header::Absent;
     if dialect.is_quoted {
         set_serde(table, [("separatorChar", &*delimiter), ("quoteChar", &quote)]);
+        // The serde's own escape is the backslash, which it drops. It cannot do without one, so it gets one that no text has.
+        set_serde(table, [("escapeChar", if dialect.has_backslashes { "\\" } else { "\u{1f}" })]);
         // Without it, Athena fails on an empty value in a column of numbers.
         set_parameters(table, [("use.null.for.invalid.data", "true")]);
     } else {
@@ -171,13 +173,46 @@ pub(super) fn of_layout(layout: &Layout, url: &str, mut keys: Vec<Column>) -> Re
 }
 
 /// What no definition can help.
-pub(super) fn caveat(layout: &Layout, is_file: bool) -> Option<&'static str> {
-    match () {
-        () if layout.is_utf16 => Some("its files are in UTF-16, and Athena, Trino and DuckDB need UTF-8"),
-        () if layout.is_multiline => {
-            Some("a record spans several lines, which Spark and DuckDB can read, but not Athena or Trino")
-        }
-        () if is_file => Some("its location is a file, and Athena and Trino need a folder for each table"),
-        () => None,
+pub(super) fn caveats(layout: &Layout, is_file: bool) -> impl Iterator<Item = &'static str> {
+    let is_wrapped = matches!(&layout.format, Format::Json { is_array, path } if *is_array || path.as_ref().is_some_and(|path| path != "$"));
+    let has_odd_fields = layout.columns.iter().any(|(_, of)| has_odd_field(&HiveType::parse(of)));
+    let all = [
+        (layout.is_utf16, "its files are in UTF-16, and Athena, Trino and DuckDB need UTF-8"),
+        (
+            layout.has_other_encoding,
+            "its text is not all UTF-8, which engines need; convert it, or save it as CSV UTF-8",
+        ),
+        (
+            layout.is_multiline,
+            "a record spans several lines, which Spark and DuckDB can read, but not Athena or Trino",
+        ),
+        (
+            is_wrapped && !layout.is_multiline,
+            "its rows are inside an array or an object, and Athena and Trino need one object on each line",
+        ),
+        (
+            layout.is_misnamed,
+            "engines will not unpack a file of it; they need the ending .gz, .zst, .bz2 or .deflate, or .snappy with Hadoop's frames",
+        ),
+        (
+            layout.is_reordered,
+            "its files have their columns in different orders, so Trino needs hive.orc.use-column-names=true",
+        ),
+        (
+            has_odd_fields,
+            "a nested field has a sign such as - or @ in its name, which Athena and Trino refuse in a type",
+        ),
+        (is_file, "its location is a file, and Athena and Trino need a folder for each table"),
+    ];
+    all.into_iter().filter_map(|(holds, caveat)| holds.then_some(caveat))
+}
+
+fn has_odd_field(of: &HiveType) -> bool {
+    let is_odd = |name: &str| !name.chars().all(|c| c.is_alphanumeric() || "_.$ ".contains(c));
+    match of {
+        HiveType::Struct(fields) => fields.iter().any(|(name, of)| is_odd(name) || has_odd_field(of)),
+        HiveType::Array(element) => has_odd_field(element),
+        HiveType::Map(pair) => pair.iter().any(has_odd_field),
+        _ => false,
     }
 }

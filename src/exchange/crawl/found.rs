@@ -188,6 +188,7 @@ impl Finder<'_> {
 
         let (mut partitions, mut positions, mut total) =
             (Vec::<FoundPartition>::new(), HashMap::new(), Counts::default());
+        let (mut deeper, mut is_any_left_out) = (None, false);
         for mut leaf in leaves(root) {
             let (folder, groups) = (leaf.folder, &leaf.folder.summary.groups);
             if !is_inside(&leaf) {
@@ -196,11 +197,14 @@ impl Finder<'_> {
                     "{place} is not in a partition's folder like {}, so it is left out",
                     self.quoted(usual.0, "")
                 ));
+                is_any_left_out = true;
                 continue;
             }
+            deeper = deeper.or(leaf.levels[levels.len()..].iter().any(Option::is_some).then_some(folder));
             let (fitting, misfits): (Vec<_>, Vec<_>) =
                 groups.iter().partition(|files| self.take_in(&mut merged, folder, files));
             let is_left_out = fitting.is_empty() && !levels.is_empty() && leaf.levels.len() == levels.len();
+            is_any_left_out |= !misfits.is_empty();
             misfits.into_iter().for_each(|files| self.note_misfit(folder, files, usual, is_left_out));
             let mut counts = Counts::default();
             fitting.iter().for_each(|files| counts += files.counts);
@@ -218,18 +222,33 @@ impl Finder<'_> {
                     }
                     at if partitions[at].path == path => partitions[at].counts += counts,
                     at => {
-                        let other = joined(self.url, &partitions[at].path);
-                        self.notes.push(format!(
-                            "{} has the same values as {other:?}, so it is left out",
-                            self.quoted(folder, "")
-                        ));
-                        continue;
+                        let mut other = FoundPartition { values: leaf.values, path: path.to_owned(), counts };
+                        // Engines look for nulls in the folder that is named so, and not in `key=`.
+                        if path.matches(HIVE_NULL).count() > partitions[at].path.matches(HIVE_NULL).count() {
+                            std::mem::swap(&mut other, &mut partitions[at]);
+                        }
+                        let [left_out, kept] =
+                            [&other, &partitions[at]].map(|own| joined(self.url, &own.path));
+                        self.notes
+                            .push(format!("{left_out:?} has the same values as {kept:?}, so it is left out"));
                     }
                 }
             }
-            total += counts;
+            if levels.is_empty() {
+                total += counts;
+            }
         }
+        partitions.iter().for_each(|partition| total += partition.counts);
 
+        // Hudi spreads one key over several levels, as in 2026/08/01, and gives Hive its value with dashes.
+        let levels = if given_keys.len() == 1 && levels.len() > 1 && levels.iter().all(Option::is_none) {
+            partitions
+                .iter_mut()
+                .for_each(|partition| partition.values = vec![partition.values.join("-").into()]);
+            vec![None]
+        } else {
+            levels
+        };
         let given_keys = if given_keys.len() == levels.len() { given_keys } else { &[] };
         let (mut taken, mut named_keys) = (HashSet::new(), Vec::new());
         let key = |(at, level): (usize, &Option<String>)| {
@@ -243,7 +262,7 @@ impl Finder<'_> {
         let keys = levels.iter().enumerate().map(key).collect();
         let url = joined(self.url, &root.path) + "/";
         self.notes
-            .extend(definition::caveat(&merged.layout, false).map(|caveat| format!("{url:?}: {caveat}")));
+            .extend(definition::caveats(&merged.layout, false).map(|caveat| format!("{url:?}: {caveat}")));
         let mut definition = definition::of_layout(&merged.layout, &url, keys)?;
         // A key that has its type from a column of the files may have folders that do not fit it.
         for (at, key) in definition.partition_keys.iter_mut().flat_map(|keys| keys.iter_mut().enumerate()) {
@@ -255,7 +274,24 @@ impl Finder<'_> {
                 key.data_type = Some("string".into());
             }
         }
-        let is_complete = root.all().all(|folder| folder.summary.unreadable.is_empty());
+        let is_complete = !is_any_left_out
+            && root.all().all(|folder| {
+                folder.summary.unreadable.is_empty() && !folder.has_excluded && !folder.has_unsampled
+            });
+        if let Some(folder) =
+            root.all().find(|folder| folder.has_excluded && !folder.summary.groups.is_empty())
+        {
+            self.notes.push(format!(
+                "engines will still read what is excluded in {}, as it is inside a table",
+                self.quoted(folder, "")
+            ));
+        }
+        self.notes.extend(deeper.map(|folder| {
+            format!(
+                "{} has more levels of keys than its table, which some engines cannot read",
+                self.quoted(folder, "")
+            )
+        }));
         Ok(Some(FoundTable {
             partitions,
             counts: Some(total),
@@ -293,7 +329,7 @@ impl Finder<'_> {
             Root::File(folder, files) => {
                 let url = joined(self.url, &joined(&folder.path, &files.name));
                 self.notes.extend(
-                    definition::caveat(&files.layout, true).map(|caveat| format!("{url:?}: {caveat}")),
+                    definition::caveats(&files.layout, true).map(|caveat| format!("{url:?}: {caveat}")),
                 );
                 let table =
                     self.table(folder, &files.name, definition::of_layout(&files.layout, &url, Vec::new())?);

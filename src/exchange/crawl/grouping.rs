@@ -1,15 +1,16 @@
 //! Deciding which folders are tables, and which are their partitions.
 //!
 //! It works from the leaves up. A folder whose subfolders all have similar schemas and the same levels below them is one table,
-//! or a part of a larger one. Subfolders whose names are values, such as `2026` or `dt=2026-08-01`, need only a majority of
-//! 70%, as in Glue, so that one odd day does not break a table up. Otherwise each subfolder stands alone.
+//! or a part of a larger one. Subfolders whose names are values, such as `2026` or `dt=2026-08-01`, need only a majority,
+//! so that one odd day does not break a table up. Otherwise each subfolder stands alone, unless the database has a table there.
 
 use std::sync::Arc;
 
-use foldhash::HashSet;
+use foldhash::HashMap;
 
 use super::layout::Layout;
 use super::walk::{Files, Folder};
+use crate::model::Column;
 use crate::model::name::folded;
 use crate::model::partition_name::unescaped;
 
@@ -144,8 +145,9 @@ impl<'f> Plan<'f> {
 }
 
 pub(super) struct Grouping {
-    /// The paths at which the database has tables. They stay tables when a similar folder turns up beside them.
-    pub(super) known: HashSet<String>,
+    /// The paths at which the database has tables. They stay tables when a similar folder turns up beside them, or an odd
+    /// one in them. Each has the levels of folders that its keys stand for.
+    pub(super) known: HashMap<String, Levels>,
     /// How many folders below the location every table is, if that is given.
     pub(super) table_depth: Option<usize>,
     /// Glue's `CombineCompatibleSchemas`.
@@ -163,6 +165,24 @@ fn file_roots(folder: &Folder) -> Vec<Root<'_>> {
 /// Whether it has files that could make a Hive table.
 pub(super) fn has_files(folder: &Folder) -> bool {
     folder.all_where(|inner| inner.format.is_none()).any(|inner| !inner.summary.groups.is_empty())
+}
+
+fn has_table_formats(folder: &Folder) -> bool {
+    folder.all().any(|inner| inner.format.is_some())
+}
+
+fn has_files_at(folder: &Folder, levels: &[Option<String>]) -> bool {
+    let Some((level, below)) = levels.split_first() else { return !folder.summary.groups.is_empty() };
+    let fits =
+        |inner: &&Folder| are_same_levels(&[key_and_value(inner.name()).0], std::slice::from_ref(level));
+    folder.folders.iter().filter(fits).any(|inner| has_files_at(inner, below))
+}
+
+/// The levels of folders that a table's keys stand for.
+pub(super) fn levels_of(keys: &[Column]) -> Levels {
+    let level =
+        |(at, key): (usize, &Column)| (*key.name != format!("partition_{at}")).then(|| key.name.to_string());
+    keys.iter().enumerate().map(level).collect()
 }
 
 impl Grouping {
@@ -190,7 +210,7 @@ impl Grouping {
         if self.table_depth == Some(depth) {
             return Self::whole(folder);
         }
-        let is_known = self.known.contains(&folder.path);
+        let is_known = self.known.contains_key(&folder.path);
         let inner = folder
             .folders
             .iter()
@@ -203,7 +223,17 @@ impl Grouping {
         let weight = inner.iter().map(|(_, plan)| plan.weight()).sum::<u64>().max(1);
         let is_above_tables = self.table_depth.is_some() && !inner.is_empty();
         let shape = (!are_apart && !is_above_tables).then(|| self.shape(folder, &inner, is_known)).flatten();
+        let has_values = inner.iter().any(|(inner, _)| is_value(inner.name()));
+        let known_levels = self.known.get(&folder.path).filter(|levels| {
+            !is_in_known
+                && !is_above_tables
+                && (if levels.is_empty() { inner.is_empty() } else { has_values })
+        });
         Some(match shape.map(|shape| Shape { weight, ..shape }) {
+            None if known_levels.is_some() && !has_table_formats(folder) => {
+                let levels = known_levels.filter(|levels| has_files_at(folder, levels)).cloned();
+                Plan::Several(vec![Root::Folder(folder, levels)], true, weight)
+            }
             Some(shape) if is_known && !is_in_known && !is_value(folder.name()) => {
                 Plan::Several(Plan::One(shape).into_roots(folder), true, weight)
             }
@@ -246,7 +276,8 @@ impl Grouping {
                     == inner.len());
         let total: u64 = inner.iter().map(|(_, plan)| plan.weight()).sum();
         if is_value(largest.first_name) {
-            return (is_all || largest.shape.weight as f64 > MAJORITY * total as f64)
+            let majority = if largest.first_name.contains('=') { 0.5 } else { MAJORITY };
+            return (is_all || largest.shape.weight as f64 > majority * total as f64)
                 .then_some(largest.shape);
         }
         match own {

@@ -52,6 +52,12 @@ pub(super) struct Layout {
     /// Whether a record spans lines.
     pub(super) is_multiline: bool,
     pub(super) is_utf16: bool,
+    /// Whether it is text that is not valid UTF-8.
+    pub(super) has_other_encoding: bool,
+    /// Whether it is compressed in another way than engines take its name to say.
+    pub(super) is_misnamed: bool,
+    /// Whether ORC files have a column at different positions.
+    pub(super) is_reordered: bool,
 }
 
 impl Format {
@@ -78,7 +84,16 @@ pub(super) fn unnamed_column(position: usize) -> String {
 impl Layout {
     pub(super) fn new(format: Format, fields: &Fields) -> Self {
         let columns = fields.iter().map(|(name, of)| (name.clone(), type_text(of, false))).collect();
-        Self { format, columns, compression: None, is_multiline: false, is_utf16: false }
+        Self {
+            format,
+            columns,
+            compression: None,
+            is_multiline: false,
+            is_utf16: false,
+            has_other_encoding: false,
+            is_misnamed: false,
+            is_reordered: false,
+        }
     }
 
     fn header(&self) -> Option<Header> {
@@ -155,6 +170,15 @@ impl Layout {
         }
         match (&mut self.format, &other.format) {
             (Format::Avro(schema), _) if self.columns != other.columns => *schema = None,
+            // The one that has gained symbols or nulls reads the other's files too.
+            (Format::Avro(Some(own)), Format::Avro(Some(theirs))) if theirs.len() > own.len() => {
+                own.clone_from(theirs)
+            }
+            (Format::Orc, _) => {
+                let mut pairs = self.columns.iter().zip(&other.columns);
+                self.is_reordered |=
+                    other.is_reordered || pairs.any(|(own, theirs)| !is_same_name(&own.0, &theirs.0));
+            }
             (Format::Delimited(own), Format::Delimited(theirs)) => {
                 own.is_quoted |= theirs.is_quoted;
                 own.has_backslashes |= theirs.has_backslashes;
@@ -168,6 +192,8 @@ impl Layout {
             _ => {}
         }
         self.is_multiline |= other.is_multiline;
+        self.has_other_encoding |= other.has_other_encoding;
+        self.is_misnamed |= other.is_misnamed;
         let is_text = self.format.is_text();
         let marked = |columns: &[(String, String)]| {
             Vec::from_iter(columns.iter().map(|(name, of)| (name.clone(), (of.clone(), true))))

@@ -31,14 +31,7 @@ pub(super) fn find(
     let partitions = HashSet::from_iter(
         found.iter().flat_map(|table| &table.partitions).map(|partition| partition.path.as_str()),
     );
-    // A folder that now has several tables in it is no longer one.
-    let outer = HashSet::from_iter(
-        paths
-            .iter()
-            .filter(|path| !path.is_empty())
-            .flat_map(|path| path.match_indices('/').map(|(at, _)| &path[..at]).chain([""])),
-    );
-    let (mut certain, mut doubtful) = (Vec::new(), Vec::new());
+    let mut doubtful = Vec::new();
     for table in view.tables(&target.database).if_present()?.into_iter().flatten() {
         let table = table?;
         let Some((location, path)) =
@@ -53,10 +46,6 @@ pub(super) fn find(
         }
         if !paths.contains(path.as_str()) {
             let removal = Removal { table: table.name.clone(), values: None, location: location.into() };
-            if outer.contains(path.as_str()) && target.only.is_none() {
-                certain.push(removal);
-                continue;
-            }
             doubtful.push((path, removal));
         }
         let mut rows = view.partitions(&target.database, &table.name).into_iter();
@@ -73,8 +62,9 @@ pub(super) fn find(
             }
         }
     }
-    certain.par_extend(
-        doubtful.into_par_iter().filter(|(path, _)| source.is_empty(path)).map(|(_, removal)| removal),
-    );
-    Ok(certain)
+    Ok(doubtful
+        .into_par_iter()
+        .filter(|(path, _)| source.is_empty(path))
+        .map(|(_, removal)| removal)
+        .collect())
 }

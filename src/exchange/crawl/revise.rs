@@ -33,8 +33,13 @@ fn hash(text: &str) -> String {
     format!("{:08x}", xxh3_64(text.as_bytes()) >> 32)
 }
 
+fn name_hash(column: &Column) -> String {
+    hash(&folded(&column.name))
+}
+
+/// That of its name, and then a short one of its type.
 fn column_hash(column: &Column) -> String {
-    hash(&format!("{}\n{}", column.name, column.data_type.as_deref().unwrap_or_default()))
+    name_hash(column) + &hash(column.data_type.as_deref().unwrap_or_default())[..5]
 }
 
 fn format_hash(table: &Table) -> String {
@@ -113,7 +118,12 @@ fn columns_by_name(old: &[Column], found: &[Column], marked: &[&str], changes: C
             Some(column.clone().data_type(if fits { wider } else { own }))
         }
     };
-    let added = found.iter().filter(is_news).filter(|column| !in_table.contains_key(&folded(&column.name)));
+    // One that was found before and is not in the table has been dropped or renamed, whatever type it has now.
+    let names = HashSet::from_iter(marked.iter().filter_map(|hash| hash.get(..8)));
+    let added = found
+        .iter()
+        .filter(|column| !names.contains(name_hash(column).as_str()))
+        .filter(|column| !in_table.contains_key(&folded(&column.name)));
     old.iter().filter_map(revised).chain(added.cloned()).collect()
 }
 
@@ -127,12 +137,21 @@ fn columns_by_position(old: &[Column], found: &Table, marked: &[&str], changes: 
             old.clone()
         }
         // A name that the last crawl did not give is someone's own.
-        Some(old) if !has_header && marked.get(at).is_none_or(|hash| *hash != column_hash(old)) => {
+        Some(old)
+            if marked.get(at).is_some_and(|hash| hash.starts_with(&name_hash(column)))
+                || (!has_header && marked.get(at).is_none_or(|hash| *hash != column_hash(old))) =>
+        {
             Column { data_type: column.data_type.clone(), ..old.clone() }
         }
         _ => with_remarks(column, in_table.get(&folded(&column.name)).copied()),
     };
-    let mut columns = Vec::from_iter(found.columns().iter().enumerate().map(revised));
+    // Columns that someone dropped from the end stay away, unless a new one after them needs their positions.
+    let is_dropped = |(at, column): (usize, &Column)| {
+        at >= old.len() && marked.get(at).is_some_and(|hash| hash.starts_with(&name_hash(column)))
+    };
+    let len =
+        found.columns().iter().enumerate().rposition(|column| !is_dropped(column)).map_or(0, |at| at + 1);
+    let mut columns = Vec::from_iter(found.columns()[..len].iter().enumerate().map(revised));
     let mut names = HashSet::from_iter(columns.iter().map(|column| folded(&column.name).into_owned()));
     let is_kept =
         |column: &&Column| changes != Changes::All || !marked.contains(&column_hash(column).as_str());

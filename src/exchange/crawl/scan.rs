@@ -1,5 +1,6 @@
 //! Reading one location: the walk, the choice of tables, and what has gone.
 
+use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::sync::atomic::Ordering;
 
@@ -7,7 +8,7 @@ use super::cache::{self, Cache};
 use super::data::address_of;
 use super::exclusions::Exclusions;
 use super::found::{Finder, FoundTable};
-use super::grouping::{Grouping, Root};
+use super::grouping::{Grouping, Root, levels_of};
 use super::removals::{self, Removal};
 use super::source::{Entries, Source, joined};
 use super::table_formats::Metadata;
@@ -17,6 +18,7 @@ use crate::base::error::{Error, IfPresent, Quoted, Result};
 use crate::base::location::Address;
 use crate::catalog::View;
 use crate::model::name::stored_name;
+use crate::model::{Table, Text, VersionId};
 use crate::services::access::guard::Guard;
 
 /// How many folders above a location are checked for a table that it is a part of.
@@ -30,6 +32,8 @@ pub(super) struct Scan {
     pub(super) root_path: String,
     pub(super) tables: Vec<FoundTable>,
     pub(super) removals: Vec<Removal>,
+    /// The version that each table of the database had when the listing began.
+    pub(super) versions: HashMap<Text, Option<VersionId>>,
     pub(super) notes: Vec<String>,
     pub(super) cache: cache::Update,
 }
@@ -59,7 +63,8 @@ fn check_is_in_no_table(data: &Data, address: &Address) -> Result<()> {
 
 fn grouping(crawl: &Crawl, target: &Target, view: &View, address: &Address) -> Result<Grouping> {
     let tables = view.tables(&target.database).if_present()?.into_iter().flatten();
-    let known = tables.filter_map(|table| table.map(|table| address.path_of(table.location()?)).transpose());
+    let place = |table: Table| Some((address.path_of(table.location()?)?, levels_of(table.keys())));
+    let known = tables.filter_map(|table| table.map(place).transpose());
     let table_depth = match crawl.table_level.map(|level| level.checked_sub(address.parts.len())) {
         _ if target.table.is_some() => Some(0),
         Some(None) => {
@@ -71,6 +76,19 @@ fn grouping(crawl: &Crawl, target: &Target, view: &View, address: &Address) -> R
         depth => depth.flatten(),
     };
     Ok(Grouping { known: known.collect::<Result<_>>()?, table_depth, combines: crawl.combines_schemas })
+}
+
+/// Names the folders whose `key=value` folders have become tables.
+fn split_folders(tables: &[FoundTable], url: &str) -> impl Iterator<Item = String> {
+    let of_values = tables.iter().filter(|table| table.name.contains('=') && !table.path.is_empty());
+    let folders =
+        BTreeSet::from_iter(of_values.map(|table| table.path.rsplit_once('/').unwrap_or_default().0));
+    folders.into_iter().map(move |folder| {
+        format!(
+            "the folders in {:?} differ in their formats, columns or levels, so each is a table; --table makes one of them all",
+            joined(url, folder)
+        )
+    })
 }
 
 fn unreadable_files(root: &Folder, url: &str) -> Vec<String> {
@@ -108,7 +126,13 @@ impl Scan {
         let (whole, exclusions) = (address_of(&target.location)?, Exclusions::new(&target.exclusions)?);
         guard.map(|guard| guard.permit_location(&whole.url())).transpose()?;
         let mut address = whole.clone();
-        let (source, only_file) = open(&crawl.data, &mut address)?;
+        let (mut source, only_file) = open(&crawl.data, &mut address)?;
+        // A policy names a file by its place, which a link would disguise.
+        guard
+            .map(|_| {
+                crawl.data.open(&whole)?.refuse_links(&whole).and_then(|()| source.refuse_links(&address))
+            })
+            .transpose()?;
         check_is_in_no_table(&crawl.data, &whole)?;
         let (url, threads) = (address.url(), source.threads()?);
         let settings = format!(
@@ -164,16 +188,31 @@ impl Scan {
         for root in roots {
             tables.extend(Finder { url: &url, notes: &mut notes }.tables(root)?);
         }
+        notes.extend(split_folders(&tables, &url));
         notes.extend(unreadable_files(&root, &url));
         let mut removals = Vec::new();
         if crawl.on_missing != OnMissing::Keep && !is_complete {
             notes.insert(0, "nothing is removed, since a folder could not be listed".to_owned());
             tables.iter_mut().for_each(|table| table.is_complete = false);
+        } else if crawl.on_missing == OnMissing::Delete
+            && root.folders.is_empty()
+            && root.summary.digest == 0
+            && tables.is_empty()
+            && !source.is_remote()
+        {
+            notes.insert(
+                0,
+                "nothing is removed, since the folder is empty, as that of a disk is before it is mounted"
+                    .to_owned(),
+            );
         } else if crawl.on_missing != OnMissing::Keep && root_path.is_empty() {
             removals = threads
                 .install(|| removals::find(view, (&target, &crawl.name), (&address, &source), &tables))?;
         }
         let cache = cache.update(&root, is_complete);
-        Ok(Self { target, url, root_path, tables, removals, notes, cache })
+        let versions = view.tables(&target.database).if_present()?.into_iter().flatten();
+        let versions =
+            versions.map(|table| table.map(|table| (table.name, table.version_id))).collect::<Result<_>>()?;
+        Ok(Self { target, url, root_path, tables, removals, versions, notes, cache })
     }
 }

@@ -46,6 +46,9 @@ pub(super) struct Disk {
     pub(super) allowed: Vec<PathBuf>,
     /// The folder that stands for a bucket, if it is in one.
     pub(super) mapped_to: Option<PathBuf>,
+    /// Whether the way to `root` has a link in it, below the place that was allowed.
+    pub(super) is_linked: bool,
+    pub(super) follows_links: bool,
 }
 
 impl Disk {
@@ -59,6 +62,9 @@ impl Disk {
 
     /// What a link in `folder` leads to. Links to folders are followed one deep, and never into or above the crawl, so it ends.
     fn follow(&self, folder: &Path, link: &Path) -> io::Result<fs::Metadata> {
+        if !self.follows_links {
+            return Err(io::Error::other("it is a link, and under access control none is followed"));
+        }
         let target = link.canonicalize().ok().filter(|target| self.allows(target));
         let target = target.ok_or_else(|| io::Error::other("it is a link to nothing that may be read"))?;
         let found = target.metadata()?;
@@ -149,6 +155,22 @@ pub(super) fn joined(folder: &str, name: &str) -> String {
 }
 
 impl Source {
+    pub(super) fn refuse_links(&mut self, address: &crate::base::location::Address) -> Result<()> {
+        match self {
+            Self::Disk(disk) if disk.is_linked => {
+                let message = format!(
+                    "{:?} is behind a link, and under access control none is followed",
+                    address.url()
+                );
+                return Err(Error::new(crate::base::error::ErrorKind::AccessDenied, message));
+            }
+            Self::Disk(disk) => disk.follows_links = false,
+            #[cfg(feature = "s3")]
+            Self::S3(_) => {}
+        }
+        Ok(())
+    }
+
     pub(super) fn is_remote(&self) -> bool {
         !matches!(self, Self::Disk(_))
     }

@@ -8,9 +8,9 @@ use super::revise::{self, CRAWLER, Changes, DEPRECATED, family};
 use super::source::joined;
 use super::{Crawl, CrawlReport, CrawledTable, OnMissing, Scan, TableOutcome, definition};
 use crate::base::error::{Error, ErrorKind, IfPresent, ObjectKind, Quoted, Result};
-use crate::base::location::canonical;
+use crate::base::location::{Address, canonical};
 use crate::catalog::Transaction;
-use crate::model::name::folded;
+use crate::model::name::{counted, folded};
 use crate::model::{Database, Partition, StorageDescriptor, Table, TableFormat, Text};
 use crate::services::access::Permission;
 use crate::services::access::guard::{Guard, locations_in};
@@ -126,7 +126,11 @@ impl Writer<'_> {
         old: &Table,
         found: &FoundTable,
     ) -> Result<Option<(Table, bool)>> {
-        let (new, changes) = (&found.definition, self.crawl.changes());
+        let (new, mut changes) = (&found.definition, self.crawl.changes());
+        // Another crawl may have seen files that came after this one's listing.
+        if changes == Changes::All && self.scan.versions.get(&old.name) != Some(&old.version_id) {
+            changes = Changes::AddAndWiden;
+        }
         let is_own = old.parameter(CRAWLER).is_some() || self.scan.target.owns_table;
         let has_log = |table: &Table| !matches!(table.format(), TableFormat::Hive | TableFormat::Parquet);
         if family(old) != family(new) && (!is_own || has_log(old) || has_log(new)) && !family(old).is_empty()
@@ -264,6 +268,50 @@ impl Writer<'_> {
         Ok(())
     }
 
+    /// Deals with the partitions that the crawl did not find: those at a location that the table has left, and any others.
+    fn settle_other_partitions(
+        &mut self,
+        tx: &mut Transaction,
+        (old, table): (&Table, &Table),
+        found: &FoundTable,
+    ) -> Result<()> {
+        let (database, prunes) = (&self.scan.target.database, self.crawl.on_missing == OnMissing::Delete);
+        let others =
+            tx.partitions(database, &table.name).count()?.saturating_sub(found.partitions.len() as u64);
+        let former = old.location().filter(|former| same_place(Some(former)) != same_place(table.location()));
+        let (name, count) = (Quoted(&table.name), counted(others, "partition"));
+        match former {
+            _ if others == 0 => {}
+            Some(former) if prunes => {
+                let former = Address::parse(former);
+                let is_left = |partition: &Partition| {
+                    former
+                        .as_ref()
+                        .zip(partition.location())
+                        .is_some_and(|(former, own)| former.path_of(own).is_some())
+                };
+                let left = tx
+                    .partitions(database, &table.name)
+                    .into_iter()
+                    .filter(|partition| partition.as_ref().map_or(true, is_left));
+                let left = left.map(|partition| Ok(partition?.values)).collect::<Result<Vec<_>>>()?;
+                self.permit(tx, &table.name, "glue:BatchDeletePartition", Permission::Delete)?;
+                tx.batch_delete_partitions(database, &table.name, &left)?;
+                self.report.partitions_removed += left.len() as u64;
+            }
+            Some(former) => {
+                return Err(Error::invalid(format!(
+                    "the table {name} has {count} in {former:?} that this location lacks; crawl with --prune to delete them"
+                )));
+            }
+            None if self.crawl.on_missing == OnMissing::Keep && !self.crawl.has_new_folders_only => {
+                self.report.notes.push(format!("{name} has {count} that the crawl did not find; --prune deletes those whose files are gone"));
+            }
+            None => {}
+        }
+        Ok(())
+    }
+
     fn store_table(
         &mut self,
         tx: &mut Transaction,
@@ -291,6 +339,7 @@ impl Writer<'_> {
                 outcome = TableOutcome::Updated;
             }
             self.store_partitions(tx, (old.as_ref(), &table), found, is_own)?;
+            old.iter().try_for_each(|old| self.settle_other_partitions(tx, (old, &table), found))?;
         }
         let table = tx.table(self.database(), &name)?;
         Ok(CrawledTable {

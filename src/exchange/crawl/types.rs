@@ -109,6 +109,7 @@ pub(super) fn type_text(of: &HiveType, is_final: bool) -> String {
     };
     match of {
         HiveType::Void if is_final => "string".to_owned(),
+        HiveType::Decimal { precision, .. } if is_final && *precision > MAX_PRECISION => "binary".to_owned(),
         HiveType::Struct(fields) if fields.is_empty() && is_final => "string".to_owned(),
         HiveType::Struct(fields) => format!("struct<{}>", Vec::from_iter(fields.iter().map(field)).join(",")),
         HiveType::Array(element) => format!("array<{}>", inner(element)),

@@ -82,6 +82,10 @@ pub(super) struct Folder {
     /// Set if it has the metadata of a table format.
     pub(super) format: Option<TableFormat>,
     pub(super) folders: Vec<Folder>,
+    /// Whether an exclusion has kept a file or a folder in it from being read.
+    pub(super) has_excluded: bool,
+    /// The same for the size of a sample.
+    pub(super) has_unsampled: bool,
 }
 
 impl Folder {
@@ -277,11 +281,15 @@ impl Walker<'_> {
         Ok(Folder { path, summary: Summary { unreadable, ..Summary::default() }, ..Folder::default() })
     }
 
-    /// Takes out of a listing what is not to be read.
-    pub(super) fn select(&self, path: &str, entries: &mut Entries) {
+    /// Takes out of a listing what is not to be read. Returns whether an exclusion took any.
+    pub(super) fn select(&self, path: &str, entries: &mut Entries) -> bool {
         let Entries { files, folders, refused } = entries;
-        files.retain(|file| file.is_data() && !self.exclusions.has_file(path, &file.name));
-        folders.retain(|name| !is_hidden(name) && !self.exclusions.has_folder(&joined(path, name)));
+        files.retain(FileEntry::is_data);
+        folders.retain(|name| !is_hidden(name));
+        let visible = files.len() + folders.len();
+        files.retain(|file| !self.exclusions.has_file(path, &file.name));
+        folders.retain(|name| !self.exclusions.has_folder(&joined(path, name)));
+        let has_excluded = files.len() + folders.len() < visible;
         refused.retain(|(name, _)| {
             !is_hidden(name)
                 && !self.exclusions.has_file(path, name)
@@ -293,6 +301,7 @@ impl Walker<'_> {
                 verdict.map_err(|refusal| refused.push((file.name.clone(), refusal.to_string()))).is_ok()
             });
         }
+        has_excluded
     }
 
     /// `reads_files` is false while only tables of one format are sought.
@@ -327,7 +336,8 @@ impl Walker<'_> {
                 return Ok(folder);
             }
         }
-        self.select(&folder.path, &mut entries);
+        folder.has_excluded = self.select(&folder.path, &mut entries);
+        folder.has_unsampled = self.target.sample_size.is_some_and(|size| entries.files.len() > size);
         let Entries { files, mut folders, refused } = entries;
         if reads_files {
             folder.summary = self.summarise(&folder.path, &files, !folders.is_empty())?;

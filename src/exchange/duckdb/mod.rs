@@ -120,7 +120,7 @@ impl Source<'_> {
             let escape = self
                 .table
                 .serde_setting("escapeChar")
-                .filter(|escape| *escape != "\\")
+                .filter(|escape| *escape != "\\" && !escape.contains(char::is_control))
                 .or(self.table.serde_setting("escape"))
                 .map_or(quote.clone(), string);
             format!("delim = {delimiter}, quote = {quote}, escape = {escape}")
@@ -144,9 +144,12 @@ impl Source<'_> {
     /// The rows of text files, less their headers and footers.
     fn text_rows(&self, folders: &Folders, dialect: &str, options: &str, keeps_empty_lines: bool) -> String {
         let (header, footer) = (self.skipped("header"), self.skipped("footer"));
+        // DuckDB cannot split a file among threads if its values have line breaks and its rows may be short.
+        let serial =
+            if self.table.serde_setting("multiLine") == Some("true") { ", parallel = false" } else { "" };
         let read = |dialect: &str| {
             let options = format!(
-                "{dialect}, header = false, skip = {header}, auto_detect = false, null_padding = true, strict_mode = false, {options}"
+                "{dialect}{serial}, header = false, skip = {header}, auto_detect = false, null_padding = true, strict_mode = false, {options}"
             );
             scan("read_csv", folders, &options)
         };

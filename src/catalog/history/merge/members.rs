@@ -211,13 +211,16 @@ impl<'v> Members<'v> {
             .collect();
         let mut merged = Map::new();
         if self.path == ["Parameters"] {
+            let fields = self.spark_fields(maps);
+            merged.extend(fields.clone().map(|text| (SPARK_SCHEMA.to_owned(), text)));
+            keys.retain(|key| fields.is_none() || *key != SPARK_SCHEMA);
             let groups = [
                 (
                     self.pointer(maps),
                     Vec::from_iter(keys.extract_if(.., |key| [POINTER, PREVIOUS_POINTER].contains(key))),
                 ),
                 (
-                    self.spark_schema(maps),
+                    if fields.is_some() { 0 } else { self.spark_schema(maps) },
                     Vec::from_iter(keys.extract_if(.., |key| key.starts_with(SPARK_SCHEMA))),
                 ),
             ];
@@ -241,6 +244,30 @@ impl<'v> Members<'v> {
         sole_change(&now, |a, b| a == b)
             .or_else(|| (1..3).find(|side| follows(*side)))
             .unwrap_or_else(|| self.at(POINTER, |members| members.clash(now)))
+    }
+
+    /// Spark's schema, if both sides changed it and have it in one piece. Its fields are merged as columns are.
+    fn spark_fields(&self, parameters: Three<'v>) -> Option<Value> {
+        let texts = parameters.map(|map| map?.get(SPARK_SCHEMA)?.as_str());
+        let others = parameters.map(|map| {
+            let all = map.and_then(Value::as_object).into_iter().flatten();
+            Vec::from_iter(all.filter(|(key, _)| key.starts_with(SPARK_SCHEMA) && *key != SPARK_SCHEMA))
+        });
+        if sole_change(&texts, |a, b| a == b).is_some() || others.iter().any(|own| *own != others[0]) {
+            return None;
+        }
+        let columns = |text: Option<&str>| {
+            let schema: Value = serde_json::from_str(text?).ok()?;
+            let column = |field: &Value| serde_json::json!({"Name": field["name"], "Field": field});
+            Some(Value::from_iter(schema.get("fields")?.as_array()?.iter().map(column)))
+        };
+        let [base, ours, theirs] = texts.map(columns);
+        let lists = [base?, ours?, theirs?];
+        let mut apart =
+            Members { path: Vec::new(), winner: self.winner, published: self.published, clashes: Vec::new() };
+        let merged = apart.columns(lists.each_ref().map(Some)).filter(|_| apart.clashes.is_empty())?;
+        let fields = Value::from_iter(merged.as_array()?.iter().map(|column| column["Field"].clone()));
+        Some(serde_json::json!({"type": "struct", "fields": fields}).to_string().into())
     }
 
     /// The index of the parameters that give Spark's schema. Pieces of two texts would make neither.

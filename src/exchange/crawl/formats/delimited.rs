@@ -45,7 +45,10 @@ impl Syntax<'_> {
         let mut builder = csv::ReaderBuilder::new();
         builder.has_headers(false).flexible(true).delimiter(delimiter).quote(self.quote);
         let reader = builder.escape(self.has_backslashes.then_some(b'\\')).from_reader(self.text.as_bytes());
-        let mut rows = Vec::from_iter(reader.into_records().map_while(Result::ok).take(most));
+        let is_blank = |row: &StringRecord| row.len() == 1 && !row[0].is_empty() && row[0].trim().is_empty();
+        let mut rows = Vec::from_iter(
+            reader.into_records().map_while(Result::ok).filter(|row| !is_blank(row)).take(most),
+        );
         if !self.is_whole && rows.len() < most {
             rows.pop();
         }
@@ -148,6 +151,13 @@ fn header_of(first: &StringRecord, rest: &[StringRecord], types: &[HiveType]) ->
     }
 }
 
+fn starts_with_header(rows: &[StringRecord]) -> bool {
+    let Some((first, rest)) = rows[..rows.len().min(ROWS_FOR_DELIMITER)].split_first() else { return false };
+    let mut types = Vec::new();
+    rest.iter().for_each(|row| widen_by(&mut types, row, false));
+    header_of(first, rest, &types) == Header::Present
+}
+
 /// Gives every column a name of its own, on one line.
 fn column_names<'n>(given: impl Iterator<Item = &'n str>, width: usize) -> Vec<String> {
     let mut taken = HashSet::new();
@@ -196,7 +206,12 @@ pub(super) fn read(sample: &Sample, ending: &str, settings: &CsvClassifier) -> R
     if rows.iter().any(|row| row.len() > MAX_COLUMNS) {
         return Err(Error::invalid(format!("it has more than {MAX_COLUMNS} columns")));
     }
-    if first.len() == 1 && rest.iter().filter(|row| row.len() > 1).count() * 2 > rest.len() {
+    let is_title = first.len() > 2
+        && first.iter().skip(1).all(str::is_empty)
+        && !first[0].is_empty()
+        && starts_with_header(rest);
+    let is_narrow = first.len() == 1 && rest.iter().filter(|row| row.len() > 1).count() * 2 > rest.len();
+    if is_title || is_narrow || (sample.text.starts_with("sep=") && first.len() <= 2) {
         return Err(Error::invalid(
             "its first line is not a row like the others; take out the lines before the header",
         ));

@@ -235,7 +235,15 @@ pub(super) fn read(sample: &Sample, classifier: &JsonClassifier) -> Result<Optio
             Ok(()) => documents += 1,
             Err(fault) if fault.is_eof() && !sample.is_whole && rows.count == 0 => return Err(too_long()),
             Err(fault) if fault.is_eof() && !sample.is_whole => break,
-            Err(fault) => return Err(Error::invalid(format!("its JSON cannot be read: {fault}"))),
+            Err(fault) => {
+                let line = text.lines().nth(fault.line().saturating_sub(1)).unwrap_or_default();
+                let hint = if line.contains("NaN") || line.contains("Infinity") {
+                    "; JSON has no NaN or Infinity"
+                } else {
+                    ""
+                };
+                return Err(Error::invalid(format!("its JSON cannot be read: {fault}{hint}")));
+            }
         }
     }
     if rows.count == 0 && classifier.path.is_some() {

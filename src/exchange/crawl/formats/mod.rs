@@ -7,14 +7,18 @@ mod orc;
 pub(super) mod parquet;
 mod sample;
 
-use std::sync::Arc;
+use std::cell::RefCell;
+use std::sync::{Arc, Weak};
+
+use foldhash::HashSet;
 
 pub(crate) use self::delimited::CsvClassifier;
 pub(crate) use self::json::JsonClassifier;
 use self::sample::Sample;
 use super::layout::Layout;
 use super::source::File;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, Quoted, Result};
+use crate::model::name::{check_name, folded};
 
 /// Of a footer or a header, also once it is unpacked.
 const MAX_METADATA_BYTES: u64 = 64 << 20;
@@ -96,10 +100,24 @@ fn read_unchecked(file: &File<'_>, classifiers: &[Classifier]) -> Result<Option<
         layout: Layout {
             compression: sample.compression.map(str::to_owned),
             is_utf16: sample.is_utf16,
+            has_other_encoding: sample.has_other_encoding,
+            is_misnamed: sample.is_misnamed,
             ..layout
         }
         .into(),
     }))
+}
+
+thread_local!(static CHECKED: RefCell<Weak<Layout>> = const { RefCell::new(Weak::new()) });
+
+fn check_names(columns: &[(String, String)]) -> Result<()> {
+    let mut taken = HashSet::default();
+    columns.iter().try_for_each(|(name, _)| match taken.insert(folded(name)) {
+        true => check_name("column", name),
+        false => {
+            Err(Error::invalid(format!("it has the column {} twice, as engines ignore case", Quoted(name))))
+        }
+    })
 }
 
 /// `None` for a file without rows that says nothing of its columns. An error of the kind `InvalidInput` is about the contents.
@@ -111,7 +129,14 @@ pub(super) fn read(file: &File<'_>, classifiers: &[Classifier]) -> Result<Option
     if columns.len() > MAX_COLUMNS {
         return Err(Error::invalid(format!("it has more than {MAX_COLUMNS} columns")));
     }
-    columns.iter().try_for_each(|(name, _)| crate::model::name::check_name("column", name))?;
+    // Files mostly share their layout with the last one, which then has been checked.
+    if contents
+        .as_ref()
+        .is_some_and(|contents| !CHECKED.with_borrow(|last| last.as_ptr() == Arc::as_ptr(&contents.layout)))
+    {
+        check_names(columns)?;
+        contents.iter().for_each(|contents| CHECKED.set(Arc::downgrade(&contents.layout)));
+    }
     Ok(contents.filter(|contents| !contents.layout.columns.is_empty()))
 }
 

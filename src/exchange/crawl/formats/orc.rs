@@ -13,6 +13,8 @@ use crate::exchange::crawl::source::File;
 use crate::exchange::crawl::types::MAX_DEPTH;
 use crate::model::HiveType;
 
+const TRANSACTIONAL_COLUMNS: [&str; 6] =
+    ["operation", "originalTransaction", "bucket", "rowId", "currentTransaction", "row"];
 /// A compressed chunk has 23 bits for its length.
 const MAX_CHUNK_BYTES: usize = 1 << 23;
 /// Each takes a hundred bytes of memory and as few as two of the footer.
@@ -156,6 +158,11 @@ pub(super) fn read(file: &File<'_>) -> Result<Contents> {
         .ok_or_else(damaged)?;
     let footer = Footer::decode(&footer[..]).map_err(|_| damaged())?;
     match take_type(&mut footer.types.iter(), 0).ok_or_else(damaged)? {
+        HiveType::Struct(fields)
+            if fields.iter().map(|(name, _)| name.as_str()).eq(TRANSACTIONAL_COLUMNS) =>
+        {
+            Err(Error::invalid("it holds the changes of a transactional Hive table, and not rows"))
+        }
         HiveType::Struct(fields) => {
             Ok(Contents { layout: Layout::new(Format::Orc, &fields).into(), records: footer.rows })
         }

@@ -24,6 +24,8 @@ pub(super) struct Sample {
     pub(super) is_whole: bool,
     pub(super) compression: Option<&'static str>,
     pub(super) is_utf16: bool,
+    pub(super) has_other_encoding: bool,
+    pub(super) is_misnamed: bool,
     /// The bytes of the file that the text came from, and all of them.
     share: (u64, u64),
 }
@@ -164,17 +166,40 @@ pub(super) fn too_long() -> Error {
 impl Sample {
     /// `head` is the start of the file.
     pub(super) fn of(file: &File<'_>, head: Vec<u8>) -> Result<Self> {
+        let is_hadoops = head.starts_with(&[0]);
         let mut input = Fetcher { file, buffer: head, start: 0, taken: 0, failure: None };
         let taken = take_sample(&mut input);
         input.failure.map_or(Ok(()), Err)?;
         let (bytes, compression, is_whole) =
             taken.map_err(|cause| Error::invalid(format!("it cannot be unpacked: {cause}")))?;
-        let (text, encoding, _) = encoding_rs::UTF_8.decode(&bytes);
+        let (text, encoding, has_faults) = encoding_rs::UTF_8.decode(&bytes);
         if text.contains('\0') {
             return Err(unknown_format());
         }
         let share = (input.start + input.taken as u64, file.size);
-        Ok(Self { text: text.into(), is_whole, compression, is_utf16: encoding != encoding_rs::UTF_8, share })
+        let is_utf16 = encoding != encoding_rs::UTF_8;
+        // A sample may end inside a character.
+        let has_other_encoding =
+            has_faults && !is_utf16 && text.trim_end_matches('\u{fffd}').contains('\u{fffd}');
+        let is_misnamed = compression.is_some_and(|compression| {
+            !matches!(
+                (compression, file.path.rsplit('.').next().unwrap_or_default(), is_hadoops),
+                ("gzip", "gz", _)
+                    | ("zstd", "zst", _)
+                    | ("bzip2", "bz2", _)
+                    | ("deflate", "deflate", _)
+                    | ("snappy", "snappy", true)
+            )
+        });
+        Ok(Self {
+            text: text.into(),
+            is_whole,
+            compression,
+            is_utf16,
+            has_other_encoding,
+            is_misnamed,
+            share,
+        })
     }
 
     /// How many records the file has, if the sample has this many.

@@ -70,6 +70,9 @@ fn in_checkpoint(bytes: Vec<u8>) -> Result<Option<Action>> {
 }
 
 fn action_in(source: &Source, folder: &str, file: &FileEntry) -> Result<Option<Action>> {
+    if file.size == 0 {
+        return Err(Error::invalid("it is empty"));
+    }
     if file.name.ends_with(".json") {
         return in_commit(&source.read(folder, file, MAX_FILE_BYTES)?);
     }
