@@ -42,16 +42,21 @@
 //! | `cloudformation` | `import` with templates, and `cloudformation::Deployment` |
 //! | `terraform` | `import` with Terraform's configurations, plans and states |
 //! | `crawl` | `crawl::Crawl`, which finds tables in data files, and `MSCK REPAIR TABLE` |
+//! | `tls` | `server`, with HTTPS |
+//! | `postgres` (default) | Stores in PostgreSQL |
 //! | `s3` (default) | Backups, warehouses and crawls in S3 |
 //! | `sync` (default) | `import`, and `sync::Remote`: a live Glue catalog |
-//! | `cli` (default) | All but `aws-sdk`, `s3` and `sync`, and the three programs |
+//! | `cli` (default) | All but `aws-sdk`, `postgres`, `s3` and `sync`, and the three programs |
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs, clippy::unwrap_used, clippy::expect_used, clippy::print_stdout, clippy::print_stderr)]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 #![cfg_attr(test, allow(clippy::unwrap_used, clippy::print_stdout))]
 // The lower layers have no features, so a smaller build leaves some of their code unused.
-#![cfg_attr(not(all(feature = "cli", feature = "s3", feature = "sync")), allow(dead_code, unused_imports))]
+#![cfg_attr(
+    not(all(feature = "cli", feature = "postgres", feature = "s3", feature = "sync")),
+    allow(dead_code, unused_imports)
+)]
 
 // The layers, from the bottom up. Each uses only those before it.
 mod base;

@@ -11,7 +11,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use gluestore::{CompactReport, Keep, Retention};
 
-use crate::common::text::{counted, printable, size};
+use crate::common::text::{counted, size};
 use crate::common::{Outcome, StorePath};
 
 /// Reclaims a store's space. With no flags it loses nothing.
@@ -31,7 +31,7 @@ struct Arguments {
     /// Report what would happen, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Write a compacted copy to this new file, and leave the store as it is
+    /// Write a compacted copy to this new file or to postgres://USER@HOST/DB, and leave the store as it is
     #[arg(long, value_name = "NEW")]
     into: Option<PathBuf>,
     /// Print a script that completes these flags in a shell, and do nothing else
@@ -66,7 +66,7 @@ fn run(arguments: &Arguments) -> Outcome {
     let mut out = io::stdout().lock();
     match &arguments.into {
         _ if arguments.dry_run => writeln!(out, "Dry run: nothing was changed.")?,
-        Some(copy) => writeln!(out, "Wrote {}.", printable(&copy.display().to_string()))?,
+        Some(copy) => writeln!(out, "Wrote {}.", common::shown(copy))?,
         None => {}
     }
     for (label, bytes) in [("before:  ", report.bytes_before), ("after:   ", report.bytes_after)] {
@@ -91,7 +91,8 @@ fn run(arguments: &Arguments) -> Outcome {
         let (longest, total) = (report.longest_pause, report.total_pause);
         writeln!(out, "writers:  paused for {longest:.1?} at the longest, {total:.1?} in all")?;
     }
-    if report.shrunk && report.bytes_after > report.bytes_before {
+    let is_file = !gluestore::Store::is_url(arguments.store.get());
+    if is_file && report.shrunk && report.bytes_after > report.bytes_before {
         common::note("the file grew, by what was written meanwhile or by a few pages of bookkeeping");
     }
     if !report.shrunk {

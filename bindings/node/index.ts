@@ -41,7 +41,7 @@ export interface HttpRequest {
 export interface RequestHandler {
   handle(
     request: HttpRequest,
-    options?: { abortSignal?: { aborted: boolean } },
+    options?: { abortSignal?: { aborted: boolean; addEventListener?: unknown } },
   ): Promise<{ response: { statusCode: number; headers: Record<string, string>; body: unknown } }>;
   updateHttpClientConfig(): void;
   httpHandlerConfigs(): Record<string, never>;
@@ -55,7 +55,7 @@ export interface ClientConfig {
   requestHandler: RequestHandler;
 }
 
-/** An open store. Calls run in Node's pool of threads, and a write is durable when its promise is fulfilled. */
+/** An open store. Calls run in threads of their own, and a write is durable when its promise is fulfilled. */
 export interface Store extends AsyncDisposable {
   /** Answers one request to Glue or Lake Formation. The answer is Glue's JSON, so its times are seconds since the epoch. */
   call<Answer = Record<string, unknown>>(operation: string, request?: object): Promise<Answer>;
@@ -86,13 +86,24 @@ interface Reply {
   body: Buffer;
 }
 
+interface Request {
+  path: string;
+  target?: string;
+  authorization?: string;
+  members?: string[];
+}
+
+interface Abort {
+  trigger(): void;
+}
+
 interface Handle {
   address(): [string, string];
-  send(path: string, target: string | undefined, authorization: string | undefined, body: Uint8Array): Promise<Reply>;
+  send(request: Request, body: Uint8Array, abort?: Abort): Promise<Reply>;
   close(): Promise<void>;
 }
 
-function load(): { Handle: new (path: string | undefined, options: string) => Handle } {
+function load(): { Handle: new (path: string | undefined, options: string) => Handle; Abort: new () => Abort } {
   const platform = `${process.platform}-${process.arch}`;
   const file = join(__dirname, `gluestore.${platform}.node`);
   if (!existsSync(file)) throw new Error(`this package of gluestore was not built for ${platform}; run npm pack there`);
@@ -126,23 +137,24 @@ function header(request: HttpRequest, name: string): string | undefined {
 function storeOn(handle: Handle): Store {
   const running = new Set<Promise<unknown>>();
 
-  async function send(path: string, target: string | undefined, authorization: string | undefined, body: unknown): Promise<Reply> {
-    let reply: Promise<Reply> | undefined;
-    try {
-      reply = handle.send(path, target, authorization, types.isUint8Array(body) ? body : Buffer.from((body ?? "") as string));
-      running.add(reply);
-      return await reply;
-    } catch (error) {
-      return rethrow(error);
-    } finally {
-      if (reply) running.delete(reply);
-    }
+  async function send(request: Request, body: unknown, abort?: Abort): Promise<Reply> {
+    const reply = handle.send(request, types.isUint8Array(body) ? body : Buffer.from((body ?? "") as string), abort);
+    running.add(reply);
+    return reply.catch(rethrow).finally(() => running.delete(reply));
   }
 
   const requestHandler: RequestHandler = {
     async handle(request, options) {
-      if (options?.abortSignal?.aborted) throw Object.assign(new Error("Request aborted"), { name: "AbortError" });
-      const reply = await send(request.path, header(request, "x-amz-target"), header(request, "authorization"), request.body);
+      const signal = options?.abortSignal as Partial<AbortSignal> | undefined;
+      const aborted = (): Error => Object.assign(new Error("Request aborted"), { name: "AbortError" });
+      if (signal?.aborted) throw aborted();
+      const abort = signal && new native.Abort();
+      const trigger = (): void => abort?.trigger();
+      signal?.addEventListener?.("abort", trigger);
+      const [target, authorization] = [header(request, "x-amz-target"), header(request, "authorization")];
+      const reply = await send({ path: request.path, target, authorization }, request.body, abort).finally(() => signal?.removeEventListener?.("abort", trigger));
+      // A write that was stored before it could be stopped is still reported.
+      if (signal?.aborted && reply.statusCode !== 200) throw aborted();
       return { response: { ...reply, body: Readable.from([reply.body]) } };
     },
     updateHttpClientConfig(): void {},
@@ -157,7 +169,7 @@ function storeOn(handle: Handle): Store {
   const [account, region] = handle.address();
   return {
     async call<Answer>(operation: string, request: object = {}): Promise<Answer> {
-      const reply = await send("/", operation, undefined, JSON.stringify(request, plain));
+      const reply = await send({ path: "/", target: operation, members: Object.keys(request) }, JSON.stringify(request, plain));
       if (reply.statusCode !== 200) throw errorIn(reply.body.toString());
       return JSON.parse(reply.body.toString()) as Answer;
     },

@@ -1,5 +1,6 @@
 """maturin's build backend, with the three programs added to the wheel. maturin builds either a module or programs."""
 
+import argparse
 import contextlib
 import json
 import shutil
@@ -29,9 +30,15 @@ def _data_folder() -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def _programs() -> Iterator[None]:
+def _programs(settings: Any) -> Iterator[None]:
+    if not shutil.which("cargo"):
+        raise RuntimeError("building gluestore needs Rust 1.95 or later, with cargo on the path")
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--target")
+    target = parser.parse_known_args(maturin.get_maturin_pep517_args(settings))[0].target
     # With the module's package selected too, the library gets the same features as maturin will give it.
     command = ["cargo", "build", "--release", "--locked", "--bins", "-p", "gluestore", "-p", "gluestore-python"]
+    command += ["--target", target] if target else []
     messages = subprocess.check_output([*command, "--message-format", "json-render-diagnostics"], text=True)
     with _data_folder() as scripts:
         for line in messages.splitlines():
@@ -40,14 +47,14 @@ def _programs() -> Iterator[None]:
         yield
 
 
-def build_wheel(*args: Any, **named: Any) -> str:
-    with _programs():
-        return str(maturin.build_wheel(*args, **named))
+def build_wheel(wheel_directory: str, config_settings: Any = None, metadata_directory: str | None = None) -> str:
+    with _programs(config_settings):
+        return str(maturin.build_wheel(wheel_directory, config_settings, metadata_directory))
 
 
-def build_editable(*args: Any, **named: Any) -> str:
-    with _programs():
-        return str(maturin.build_editable(*args, **named))
+def build_editable(wheel_directory: str, config_settings: Any = None, metadata_directory: str | None = None) -> str:
+    with _programs(config_settings):
+        return str(maturin.build_editable(wheel_directory, config_settings, metadata_directory))
 
 
 def build_sdist(*args: Any, **named: Any) -> str:

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::Store;
 use crate::base::error::{Error, Result};
-use crate::engine::{Access, Engine, Now, Settings};
+use crate::engine::{Access, Engine, Now, Settings, Url};
 use crate::model::clock::{Clock, system_time};
 
 /// Settings for opening a [`Store`]. Start from [`Store::options`].
@@ -41,7 +41,7 @@ impl Default for OpenOptions {
                 cache_bytes: 256 << 20,
                 busy_timeout: Duration::from_secs(10),
                 background: true,
-                begin_journal: crate::engine::begin_journal,
+                first_record: crate::engine::first_record,
                 random_id: crate::engine::random_id,
             },
             clock: Arc::new(|| system_time().as_micros()),
@@ -109,7 +109,7 @@ impl OpenOptions {
         self
     }
 
-    /// Opens the store at `path`.
+    /// Opens the store at `path`, which may also be a URL such as `postgres://USER@HOST/DATABASE`.
     ///
     /// A file that is not a store, or that a newer release wrote, is refused and left untouched.
     pub fn open(self, path: impl AsRef<Path>) -> Result<Store> {
@@ -122,6 +122,10 @@ impl OpenOptions {
             (false, true) => Access::Exclusive,
             (false, false) => Access::Shared,
         };
+        if let Some(url) = Url::of(path).transpose()? {
+            let engine = Engine::at_url(&url, Settings { access, ..self.settings }, self.clock);
+            return Store::on(engine.map_err(|error| error.within(&url))?, None, self.retention_interval);
+        }
         let engine = Engine::open(path, Settings { access, ..self.settings }, self.clock);
         let engine = engine.map_err(|error| error.within(path.display()))?;
         let path = crate::engine::anchored(path).unwrap_or_else(|_| path.to_owned());

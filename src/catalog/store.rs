@@ -7,12 +7,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
+use super::storage::{document, keys};
 use super::{BackgroundMaintenance, Caches, Catalog, OpenOptions, Retention};
-use crate::base::error::{Error, Result};
-use crate::engine::{Access, Engine, Identity};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::new_file::write_new;
+use crate::engine::{Access, Engine, Identity, Url};
 
-/// One file, or its like in memory, holding a [`Catalog`] for each account and region.
+/// One file, its like in memory, or a schema in PostgreSQL, holding a [`Catalog`] for each account and region.
 ///
 /// Clones share the open file. It is closed by [`Store::close`], or when the last clone, catalog and view
 /// is dropped.
@@ -56,6 +60,28 @@ impl Store {
     /// Makes an empty store that lives in memory.
     pub fn in_memory() -> Result<Self> {
         Self::options().in_memory()
+    }
+
+    /// Whether a location is the URL of a store in PostgreSQL, and not the path of a file.
+    pub fn is_url(location: impl AsRef<Path>) -> bool {
+        Url::of(location.as_ref()).is_some()
+    }
+
+    /// Whether a file is a store, even a damaged or a newer one, and so must not be written over.
+    pub fn is_at(path: impl AsRef<Path>) -> bool {
+        let opened = || Self::options().read_only(true).busy_timeout(Duration::ZERO).open(&path);
+        let is_other = |error: Error| {
+            matches!(error.kind(), ErrorKind::NotAStore | ErrorKind::StoreMissing | ErrorKind::Io)
+        };
+        path.as_ref().is_file() && !opened().is_err_and(is_other)
+    }
+
+    /// A path or a URL as it may be shown, which is without its password.
+    pub fn display(location: impl AsRef<Path>) -> String {
+        match Url::of(location.as_ref()) {
+            Some(url) => url.map_or("postgres://...".to_owned(), |url| url.to_string()),
+            None => location.as_ref().display().to_string(),
+        }
     }
 
     /// The other ways to open a store.
@@ -105,7 +131,7 @@ impl Store {
         Ok(Catalog::new(self.clone(), account, region))
     }
 
-    /// The file's path, or `None` for a store in memory.
+    /// The file's path, or `None` for a store in memory or in PostgreSQL.
     pub fn path(&self) -> Option<&Path> {
         self.0.path.as_deref()
     }
@@ -173,9 +199,30 @@ impl Store {
     }
 
     pub(crate) fn file_bytes(&self) -> Result<Option<u64>> {
+        if self.engine().is_remote() {
+            return self.engine().remote_bytes();
+        }
         self.engine().check_file()?;
         let metadata = self.path().map(std::fs::metadata).transpose();
         Ok(metadata.map_err(|cause| Error::io("measure the store", cause))?.map(|metadata| metadata.len()))
+    }
+
+    /// One of the store's own small documents, which have no history.
+    pub(crate) fn setting<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T> {
+        Ok(document::get(&self.engine().reader()?, &keys::named(&[keys::SETTING], name))?.unwrap_or_default())
+    }
+
+    pub(crate) fn change_setting<T: DeserializeOwned + Serialize + Default>(
+        &self,
+        name: &str,
+        change: impl FnOnce(&mut T),
+    ) -> Result<()> {
+        let key = keys::named(&[keys::SETTING], name);
+        self.engine().write(|txn| {
+            let mut setting = document::get(&txn.reader(), &key)?.unwrap_or_default();
+            change(&mut setting);
+            txn.write(&key, Some(&document::encode(&setting)?))
+        })
     }
 
     pub(crate) fn engine(&self) -> &Arc<Engine> {
@@ -185,6 +232,16 @@ impl Store {
     pub(crate) fn caches(&self) -> &Caches {
         &self.0.caches
     }
+}
+
+/// Makes a new store of the file that `fill` writes. It appears at its path or its URL only once it is whole.
+pub(crate) fn write_new_store<T>(location: &Path, fill: impl FnOnce(&File) -> Result<T>) -> Result<T> {
+    if !Store::is_url(location) {
+        return write_new(location, fill);
+    }
+    let file = tempfile::NamedTempFile::new().map_err(|cause| Error::io("create a temporary file", cause))?;
+    let filled = fill(file.as_file())?;
+    Store::options().read_only(true).open(file.path())?.copy_to(location).map(|()| filled)
 }
 
 /// An unnamed file in `TMPDIR` if that is set. Otherwise it is beside the store, as the system's folder may be

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::history::event::{Event, Events};
 use super::{Caches, Catalog, Coverage};
 use crate::base::error::{Error, Result};
-use crate::engine::{Pin, Reader, Txn, Uncommitted};
+use crate::engine::{Pin, Reader, Txn, Uncommitted, in_era};
 use crate::model::Timestamp;
 
 /// A catalog at one commit. Whatever is read through one view is consistent.
@@ -63,7 +63,13 @@ impl View {
     pub(crate) fn reader(&self) -> Result<Reader<'_>> {
         self.catalog.check_interrupt()?;
         match &self.source {
-            Source::Commit(pin) => self.catalog.latest_reader()?.at(pin.commit()),
+            Source::Commit(pin) => self
+                .catalog
+                .store()
+                .engine()
+                .reader_with(pin)?
+                .on(self.catalog.0.branch.as_deref())?
+                .at(pin.commit()),
             Source::Open(open) => open.reader(self.catalog.store().engine()),
         }
     }
@@ -109,11 +115,24 @@ impl View {
     }
 
     /// The commit whose rows it shows. There is none for a transaction that has written.
-    pub(crate) fn settled_commit(&self) -> Option<u64> {
+    pub(super) fn settled_commit(&self) -> Option<u64> {
         match &self.source {
             Source::Commit(pin) => Some(pin.commit()),
             Source::Open(open) => (!open.has_written()).then(|| open.parent),
         }
+    }
+
+    #[inline]
+    fn era(&self) -> u64 {
+        match &self.source {
+            Source::Commit(pin) => pin.era(),
+            Source::Open(open) => open.era,
+        }
+    }
+
+    /// A key for a cache of what it shows. Unlike a commit's number, it is not used again after a database has lost commits.
+    pub(crate) fn cache_key(&self) -> Option<u64> {
+        self.settled_commit().map(|commit| in_era(commit, self.era()))
     }
 
     /// Whether it reads a transaction, whose commit does not exist yet.
@@ -128,7 +147,7 @@ impl View {
     }
 
     pub(super) fn caches(&self) -> &Caches {
-        self.catalog.store().caches()
+        self.catalog.store().caches().of_era(self.era())
     }
 }
 

@@ -63,7 +63,7 @@ pub(super) enum State {
 
 #[derive(Clone, Copy)]
 pub(super) struct Status {
-    /// [`Head::sequence`](super::journal::Head::sequence), for as long as this holds.
+    /// [`Reader::sequence`], for as long as this holds.
     sequence: u64,
     pub(super) tip: u64,
     is_deleted: bool,
@@ -167,10 +167,14 @@ impl Branch {
 
     /// `reader` is of `main`.
     fn read_status(&self, reader: &Reader<'_>) -> Result<Status> {
-        let is_deleted = !reader.branch(self.id())?.ok_or_else(|| deleted(&self.name))?.is_living();
+        // After a failover that lost this branch, another may have its id.
+        let is_this =
+            |stored: &Self| reader.era() == 0 || (&stored.name, stored.start()) == (&self.name, self.start());
+        let is_deleted =
+            !reader.branch(self.id())?.filter(is_this).ok_or_else(|| deleted(&self.name))?.is_living();
         // The last commits of a deleted branch may have been pruned, though its current rows are theirs.
         let tip = if is_deleted { u64::MAX } else { reader.last_commit_by(Some(self), u64::MAX)? };
-        Ok(Status { sequence: reader.head().sequence, tip, is_deleted })
+        Ok(Status { sequence: reader.sequence(), tip, is_deleted })
     }
 
     /// It reads nothing until the store changes.
@@ -179,7 +183,7 @@ impl Branch {
         if reader.uncommitted.is_some() {
             return self.read_status(reader);
         }
-        match self.status.load().filter(|status| status.sequence == reader.head().sequence) {
+        match self.status.load().filter(|status| status.sequence == reader.sequence()) {
             Some(status) => Ok(status),
             None => self.read_status(reader).inspect(|status| self.status.store(Some(*status))),
         }

@@ -151,6 +151,8 @@ struct Commit {
 
 struct World {
     disk: Simulated,
+    /// The store is there instead, if it is given.
+    schema: Option<String>,
     store: Store,
     random: Rng,
     commits: BTreeMap<u64, Commit>,
@@ -158,6 +160,15 @@ struct World {
     /// Whether a branch has started from a past commit, whose merge bases may have been pruned.
     has_old_start: bool,
     outcomes: BTreeMap<&'static str, u32>,
+}
+
+fn open_at(disk: &Simulated, schema: Option<&str>, seed: u64) -> Store {
+    schema
+        .map_or_else(
+            || open(disk, MODES[seed as usize % 2]),
+            |url| Store::options().retention_interval(None).open(url),
+        )
+        .unwrap()
 }
 
 impl World {
@@ -276,7 +287,7 @@ impl World {
             17 => {
                 std::mem::replace(&mut self.store, Store::in_memory().unwrap()).close().unwrap();
                 drop(catalog);
-                self.store = open(&self.disk, MODES[seed as usize % 2]).unwrap();
+                self.store = open_at(&self.disk, self.schema.as_deref(), seed);
             }
             18..21 => match catalog.view_at(past).and_then(|view| read(&view)) {
                 Ok(state) => assert_eq!(state, self.commits[&past].state, "commit {past}"),
@@ -289,15 +300,16 @@ impl World {
         }
     }
 
-    fn after(seed: u64, steps: usize) -> Self {
+    fn after(seed: u64, steps: usize, schema: Option<String>) -> Self {
         let (disk, (has_old_start, outcomes)) = (Simulated::default(), Default::default());
-        let (store, random) = (open(&disk, MODES[seed as usize % 2]).unwrap(), Rng::with_seed(seed));
+        let (store, random) = (open_at(&disk, schema.as_deref(), seed), Rng::with_seed(seed));
         store.catalog().write(|tx| tx.create_database(Database::new("db"))).unwrap();
         let commits = [0, 1]
             .map(|number| (number, Commit { ancestors: (0..=number).collect(), ..Commit::default() }))
             .into();
         let mut world = Self {
             disk,
+            schema,
             store,
             random,
             commits,
@@ -326,7 +338,7 @@ fn branches_read_and_merge_as_copied_maps_do() {
     let (first, mut outcomes) = (amount("GLUESTORE_SEED", 0), BTreeMap::<_, u32>::new());
     for seed in first..first + amount("GLUESTORE_SEEDS", 6) {
         println!("seed {seed}");
-        let world = World::after(seed, 250);
+        let world = World::after(seed, 250, super::tests::new_schema());
         assert_eq!(world.check(&world.store), world.branches);
         world.outcomes.iter().for_each(|(outcome, count)| *outcomes.entry(*outcome).or_default() += count);
 
@@ -353,7 +365,7 @@ fn branches_read_and_merge_as_copied_maps_do() {
 #[test]
 fn a_power_loss_leaves_every_branch_at_one_of_its_commits() {
     for seed in 0..amount("GLUESTORE_SEEDS", 2) {
-        let mut world = World::after(seed, 120);
+        let mut world = World::after(seed, 120, None);
         let (trace, mut platter) = (std::mem::take(&mut world.disk.0.lock().trace), Platter::default());
         for io in &trace {
             platter.apply(io);

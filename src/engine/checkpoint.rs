@@ -53,7 +53,7 @@ impl Latest {
         if memtable.records() == 0 {
             return Ok(());
         }
-        let writer = self.backend.write(&snapshot.state, lock)?;
+        let writer = snapshot.state.write(lock)?;
         chunks::fold(&writer, &self.cache, &memtable.stack.clone().flattened())?;
         writer.clear_records(&snapshot.state)?;
         put_checkpoint(&writer, memtable.last_record, memtable.head)?;
@@ -66,9 +66,9 @@ impl Latest {
     }
 
     fn fold_if_due(&self) -> Result<()> {
-        let Some(lock) = self.backend.locks.try_lock(LockName::Checkpoint)? else { return Ok(()) };
+        let Some(lock) = self.backend.locks().try_lock(LockName::Checkpoint)? else { return Ok(()) };
         let snapshot = self.reload()?;
-        if snapshot.memtable.is_due() && snapshot.state.has_log() && !snapshot.state.is_doubtful {
+        if snapshot.memtable.is_due() && snapshot.state.has_log() && !snapshot.state.is_doubtful() {
             self.fold(&snapshot, &Arc::new(lock))?;
         }
         Ok(())
@@ -76,38 +76,40 @@ impl Latest {
 
     /// The latest state, with nothing in doubt. The caller holds the write lock, as for all that follows.
     pub(super) fn settled(&self, snapshot: Arc<Snapshot>) -> Result<Arc<Snapshot>> {
-        if !snapshot.state.is_doubtful {
+        if !snapshot.state.is_doubtful() {
             return Ok(snapshot);
         }
-        self.backend.settle(&snapshot.state).and_then(|()| self.reload())
+        snapshot.state.settle().and_then(|()| self.reload())
     }
 
     /// The latest state, with room in the log for a record of this length.
-    pub(super) fn with_room(&self, len: usize) -> Result<Arc<Snapshot>> {
-        let mut snapshot = self.settled(self.check_file()?)?;
+    pub(super) fn with_room(&self, durable: &Arc<Snapshot>, len: usize) -> Result<Arc<Snapshot>> {
+        // A database checks in the append itself that nothing else has been written.
+        let mut snapshot =
+            if self.backend.is_remote() { Arc::clone(durable) } else { self.settled(self.check_file()?)? };
         if snapshot.memtable.exceeds(BACKLOG) {
             snapshot = self.fold_all(&self.lock_checkpoint()?)?;
         }
-        if !self.backend.has_room(&snapshot.state, len) {
+        if !snapshot.state.has_room(len) {
             // Another process's checkpoint may have made room.
             snapshot = self.settled(self.reload()?)?;
         }
-        if self.backend.has_room(&snapshot.state, len) {
+        if snapshot.state.has_room(len) {
             return Ok(snapshot);
         }
-        self.backend.move_log(&snapshot.state, len)?;
+        snapshot.state.move_log(len)?;
         self.reload()
     }
 
     pub(super) fn lock_checkpoint(&self) -> Result<Arc<Lock>> {
-        self.backend.locks.lock(LockName::Checkpoint).map(Arc::new)
+        self.backend.locks().lock(LockName::Checkpoint).map(Arc::new)
     }
 
     fn fold_all(&self, lock: &Arc<Lock>) -> Result<Arc<Snapshot>> {
         loop {
             let snapshot = self.settled(self.reload()?)?;
             match self.fold(&snapshot, lock) {
-                Err(error) if is_out_of_room(&error) => self.backend.move_log(&snapshot.state, 0)?,
+                Err(error) if is_out_of_room(&error) => snapshot.state.move_log(0)?,
                 folded => return folded.and_then(|()| self.settled(self.known()?)),
             }
         }
@@ -120,12 +122,12 @@ impl Latest {
         if !snapshot.state.has_log() {
             return Ok(snapshot);
         }
-        self.backend.remove_log(&snapshot.state).and_then(|()| self.reload())
+        snapshot.state.remove_log().and_then(|()| self.reload())
     }
 
     /// Removes the log, and cuts at most so many bytes off the file. Returns whether it then ends with its last page.
     pub(super) fn truncate(&self, lock: &Arc<Lock>, most: u64) -> Result<bool> {
-        let is_done = self.backend.truncate(&self.remove_log(lock)?.state, lock, most)?;
+        let is_done = self.remove_log(lock)?.state.truncate(lock, most)?;
         self.reload().map(|_| is_done)
     }
 }
@@ -136,7 +138,7 @@ impl Engine {
         let (not_before, record) = (&self.checkpointer.not_before, memtable.last_record);
         if !memtable.is_due()
             || record < not_before.load(Ordering::Acquire)
-            || self.latest.backend.locks.is_held(LockName::Checkpoint).unwrap_or(true)
+            || self.latest.backend.locks().is_held(LockName::Checkpoint).unwrap_or(true)
         {
             return;
         }
@@ -179,7 +181,7 @@ impl Engine {
             let lock = self.latest.lock_checkpoint()?;
             let snapshot = self.latest.reload()?;
             self.latest.backend.check_path()?;
-            if snapshot.state.has_log() && !snapshot.state.is_doubtful {
+            if snapshot.state.has_log() && !snapshot.state.is_doubtful() {
                 match change(&snapshot, &lock) {
                     Err(error) if is_out_of_room(&error) => {}
                     outcome => return outcome,
@@ -187,19 +189,19 @@ impl Engine {
             }
             drop(lock);
             let (_writing, base) = self.lock_for_writing()?;
-            self.await_sync(base.failures).and_then(|_| self.latest.with_room(0))?;
+            self.await_sync(base.failures).and_then(|durable| self.latest.with_room(&durable, 0))?;
         }
     }
 
     /// Begins a transaction in the pages themselves, with the write lock held. Returns the state that it builds on.
     pub(super) fn begin_bulk(&self, failures: u64) -> Result<(backend::Writer, Arc<Snapshot>)> {
-        let expected = self.await_sync(failures)?.memtable.last_record;
+        let expected = self.await_sync(failures)?;
         let lock = self.latest.lock_checkpoint()?;
         // If this transaction is abandoned, the next log starts after the file's end, which must not be the last log's.
         let snapshot = self.latest.truncate(&lock, u64::MAX).and_then(|_| self.latest.known())?;
-        if snapshot.memtable.last_record != expected {
-            return Err(Error::new(ErrorKind::Io, "the file changed while this write was under way"));
+        if !snapshot.state.ends_as(&expected.state) {
+            return Err(Error::new(ErrorKind::Io, "the store changed while this write was under way"));
         }
-        Ok((self.latest.backend.write(&snapshot.state, &lock)?, snapshot))
+        Ok((snapshot.state.write(&lock)?, snapshot))
     }
 }

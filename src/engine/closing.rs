@@ -13,13 +13,13 @@ impl Engine {
         if self.is_closing.swap(true, Ordering::Relaxed) {
             return Ok(());
         }
-        let is_writer = self.settings.access != Access::ReadOnly && !self.is_temporary;
+        let is_writer = self.settings.access != Access::ReadOnly && !self.is_temporary && !self.is_remote();
         let folded = if is_writer { self.remove_log_if_last() } else { Ok(()) };
         let _no_writers = self.exclude_writers();
         self.await_checkpoint();
         self.latest.refuse(Error::invalid("the store has been closed; open it again"));
         // Closing releases every lock, and a compaction may still be writing under this one.
-        self.latest.backend.locks.await_own_release(LockName::Checkpoint);
+        self.latest.backend.locks().await_own_release(LockName::Checkpoint);
         self.release_idle_pins();
         self.latest.backend.close();
         folded.map_err(|error| self.not_closed_cleanly(error))
@@ -31,7 +31,7 @@ impl Engine {
 
     /// This only makes the file smaller and quicker to open, so it is left to the last writer, and waits for no other process.
     fn remove_log_if_last(&self) -> Result<()> {
-        let locks = &self.latest.backend.locks;
+        let locks = self.latest.backend.locks();
         self.presence.lock().writable = None;
         let state = &self.latest.check_file()?.state;
         if !(state.has_log() || self.has_written.load(Ordering::Relaxed))

@@ -8,7 +8,7 @@ use super::journal::Head;
 use super::reader::Reader;
 use super::space::PastRow;
 use super::{Engine, Frozen, chunks, space};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 
 fn require(holds: bool, fault: &str) -> Result<()> {
     if holds { Ok(()) } else { Err(Error::damaged(fault)) }
@@ -93,7 +93,7 @@ impl Engine {
     /// Checks every stored byte against its checksum, past the caches, then the engine's invariants. Returns what it checked.
     pub(crate) fn verify(&self) -> Result<Frozen<'_>> {
         let frozen = self.frozen()?;
-        self.latest.backend.check_pages(&frozen.source().snapshot.state)?;
+        frozen.source().snapshot.state.check_pages()?;
         frozen.verify().map(|()| frozen)
     }
 
@@ -101,6 +101,12 @@ impl Engine {
     pub(crate) fn copy_from(&self, source: &Engine, identity: Identity) -> Result<()> {
         let reader = source.frozen()?;
         let (writing, base) = self.lock_for_writing()?;
+        if base.head.sequence > 1 {
+            return Err(Error::new(
+                ErrorKind::AlreadyExists,
+                "there is a store here already; choose a new name",
+            ));
+        }
         let (writer, base) = self.begin_bulk(base.failures)?;
         reader.each_chunk(|key, sealed| writer.put_chunk(key, sealed))?;
         chunks::fold(

@@ -60,14 +60,19 @@ pub(super) struct Memtable {
     pub(super) directory: Arc<Directory>,
 }
 
-pub(crate) fn begin_journal(writer: &backend::Writer, settings: &Settings) -> Result<()> {
+/// What a new store starts with.
+pub(crate) fn first_record(settings: &Settings) -> Result<Vec<u8>> {
     let store = (settings.random_id)();
-    put_checkpoint(writer, 1, Head { store, writer: store, sequence: 1, ..Head::default() })
+    checkpoint_record(1, Head { store, writer: store, sequence: 1, ..Head::default() })
+}
+
+fn checkpoint_record(number: u64, head: Head) -> Result<Vec<u8>> {
+    Entry { is_checkpoint: true, head, rows: Arc::default() }.seal(number)
 }
 
 /// Says that the chunks hold all the records up to this one.
 pub(super) fn put_checkpoint(writer: &backend::Writer, number: u64, head: Head) -> Result<()> {
-    writer.put_record(number, &Entry { is_checkpoint: true, head, rows: Arc::default() }.seal(number)?)
+    writer.put_record(number, &checkpoint_record(number, head)?)
 }
 
 /// One record of the journal.

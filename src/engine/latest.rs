@@ -2,6 +2,9 @@
 //!
 //! Readers take it without a lock. Whoever finds that the file has moved on reads the new records for all of them. The
 //! file must go on from what was known: one that was overwritten, as `cp` does, is refused from then on.
+//!
+//! A database may go back in time when it fails over. That starts a new *era*. Commit numbers and ids from the lost commits will be
+//! used again, so a view, a transaction or a cache entry of one era is never used in another.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -20,7 +23,7 @@ use crate::base::sync::atomic::AtomicBool;
 
 /// A durable state of the whole store. It holds no page: one that has been reused fails its checksum.
 pub(super) struct Snapshot {
-    backend: Arc<Backend>,
+    pub(super) era: u64,
     pub(super) state: State,
     pub(super) memtable: Memtable,
 }
@@ -49,30 +52,32 @@ impl std::ops::Deref for Held {
 impl Pages for Snapshot {
     #[inline]
     fn find_chunk(&self, find: Find<'_>, visit: VisitChunk<'_>) -> Result<()> {
-        self.backend.find_chunk(&self.state, find, visit)
+        self.state.find_chunk(find, visit)
     }
 }
 
 impl Snapshot {
-    pub(super) fn of(backend: &Arc<Backend>, update: &Update, known: Option<&Self>) -> Result<Arc<Self>> {
+    pub(super) fn of(era: u64, update: &Update, known: Option<&Self>) -> Result<Arc<Self>> {
         let mut memtable =
             known.filter(|_| update.is_continued).map(|known| known.memtable.clone()).unwrap_or_default();
         for (number, sealed) in &update.records {
             memtable.apply(*number, Entry::open(*number, sealed)?)?;
         }
-        Ok(Arc::new(Self { backend: Arc::clone(backend), state: update.state.clone(), memtable }))
+        Ok(Arc::new(Self { era, state: update.state.clone(), memtable }))
     }
 }
 
 pub(super) struct Latest {
-    pub(super) backend: Arc<Backend>,
+    pub(super) backend: Backend,
     pub(super) cache: ChunkCache,
     /// `None` once the store has been closed or overwritten.
     published: ArcSwapOption<Snapshot>,
     /// Which of the two it was.
     refusal: OnceLock<Error>,
-    /// Held to replace `published`.
-    updating: Mutex<()>,
+    /// Held to replace `published`. It has the number of the last reload, and its failure.
+    updating: Mutex<(u64, Option<Error>)>,
+    /// How many reloads have begun.
+    reloads: AtomicU64,
     /// Whether no other process can commit, so that readers need not look at the file.
     is_sole_writer: AtomicBool,
     /// Until this many nanoseconds after `epoch`, `published` is the latest.
@@ -81,13 +86,14 @@ pub(super) struct Latest {
 }
 
 impl Latest {
-    pub(super) fn new(backend: Arc<Backend>, cache_bytes: usize) -> Result<Self> {
+    pub(super) fn new(backend: Backend, cache_bytes: usize) -> Result<Self> {
         Ok(Self {
-            published: ArcSwapOption::new(Some(Snapshot::of(&backend, &backend.read(None)?, None)?)),
-            is_sole_writer: AtomicBool::new(!backend.locks.are_shared()),
+            published: ArcSwapOption::new(Some(Snapshot::of(0, &backend.read()?, None)?)),
+            is_sole_writer: AtomicBool::new(!backend.locks().are_shared()),
             cache: ChunkCache::new(cache_bytes),
             refusal: OnceLock::new(),
             updating: Mutex::default(),
+            reloads: AtomicU64::new(0),
             lease: CachePadded::default(),
             epoch: Instant::now(),
             backend,
@@ -107,7 +113,8 @@ impl Latest {
 
     /// The caller holds the write lock, and has refreshed since taking it.
     pub(super) fn set_sole_writer(&self, is_sole: bool) {
-        self.is_sole_writer.store(is_sole || !self.backend.locks.are_shared(), Ordering::Release);
+        let is_sure = is_sole && !self.backend.is_remote();
+        self.is_sole_writer.store(is_sure || !self.backend.locks().are_shared(), Ordering::Release);
     }
 
     /// The state that was last seen, with no look at the file.
@@ -124,6 +131,12 @@ impl Latest {
                 return self.refresh_at(now).map(Held::Owned);
             }
         }
+        self.held()
+    }
+
+    /// [`Latest::known`] for the length of one read.
+    #[inline]
+    pub(super) fn held(&self) -> Result<Held> {
         let published = self.published.load();
         if published.is_some() { Ok(Held::Borrowed(published)) } else { Err(self.refused()) }
     }
@@ -135,7 +148,7 @@ impl Latest {
 
     fn refresh_at(&self, now: u64) -> Result<Arc<Snapshot>> {
         let known = self.known()?;
-        match self.backend.freshness(&known.state) {
+        match known.state.freshness()? {
             Freshness::Leased => self.lease.store(now + LEASE.as_nanos() as u64, Ordering::Release),
             Freshness::Latest => {}
             Freshness::Unknown => return self.reload(),
@@ -145,8 +158,15 @@ impl Latest {
 
     /// [`Latest::refresh`] that also takes up the latest checkpoint.
     pub(super) fn reload(&self) -> Result<Arc<Snapshot>> {
-        let _updating = self.updating.lock();
-        let loaded = self.load_after(&*self.known()?);
+        let begun = self.reloads.load(Ordering::SeqCst);
+        let mut last = self.updating.lock();
+        // One that began after this call will do, so that threads do not queue up for a request each.
+        if self.backend.is_remote() && last.0 > begun {
+            return last.1.clone().map_or_else(|| self.known(), Err);
+        }
+        let number = self.reloads.fetch_add(1, Ordering::SeqCst) + 1;
+        let loaded = self.known().and_then(|known| self.load_after(&known));
+        *last = (number, loaded.as_ref().err().cloned());
         match &loaded {
             Ok(snapshot) => self.published.store(Some(Arc::clone(snapshot))),
             Err(error) if error.kind() == ErrorKind::Replaced => {
@@ -161,18 +181,39 @@ impl Latest {
     fn load_after(&self, known: &Snapshot) -> Result<Arc<Snapshot>> {
         let before = &known.memtable;
         loop {
-            let update = self.backend.read(Some(&known.state))?;
-            let snapshot = Snapshot::of(&self.backend, &update, Some(known))?;
+            let update = known.state.read_on()?;
+            let snapshot = Snapshot::of(known.era, &update, Some(known))?;
             let after = &snapshot.memtable;
             if update.is_continued || (after.last_record, after.head) == (before.last_record, before.head) {
                 return Ok(snapshot);
             }
             let descends = Reader::fixed(Arc::clone(&snapshot), self).descends_from(before.head.position());
             match descends {
-                Err(_) if !self.backend.read(None)?.state.has_pages_of(&snapshot.state) => {}
+                Err(_) if !self.backend.read()?.state.has_pages_of(&snapshot.state) => {}
                 Err(error) => return Err(error),
                 Ok(descends) if descends == Some(false) || after.last_record < before.last_record => {
-                    return Err(backend::overwritten());
+                    if !self.backend.is_remote() {
+                        return Err(backend::overwritten());
+                    }
+                    // Only a store that has never been written to is filled with a copy of another.
+                    if before.head.sequence > 1
+                        && after.head.sequence > 1
+                        && after.head.store != before.head.store
+                    {
+                        return Err(Error::new(
+                            ErrorKind::Replaced,
+                            "the schema now holds another store; open it again",
+                        ));
+                    }
+                    if before.head.sequence > 1 {
+                        let (was, is) = (before.head.commit, after.head.commit);
+                        tracing::error!(
+                            was,
+                            is,
+                            "the database has lost commits, so all that was cached is dropped"
+                        );
+                    }
+                    return Snapshot::of(known.era + 1, &update, None);
                 }
                 Ok(_) => return Ok(snapshot),
             }
@@ -181,9 +222,11 @@ impl Latest {
 
     /// Takes up a state that this process has written over all of the pages, and that need not follow from the last.
     pub(super) fn adopt(&self) -> Result<Arc<Snapshot>> {
+        if self.backend.is_remote() {
+            return self.reload();
+        }
         let _updating = self.updating.lock();
-        let snapshot =
-            self.known().and_then(|_| Snapshot::of(&self.backend, &self.backend.read(None)?, None))?;
+        let snapshot = self.known().and_then(|known| Snapshot::of(known.era, &self.backend.read()?, None))?;
         self.published.store(Some(Arc::clone(&snapshot)));
         Ok(snapshot)
     }
@@ -192,15 +235,20 @@ impl Latest {
     pub(super) fn publish(&self, base: &Snapshot, state: State, entry: Entry) -> Result<Arc<Snapshot>> {
         let _updating = self.updating.lock();
         let known = self.known()?;
-        if known.state.last_record >= state.last_record {
+        if known.state.ends_as(&state) {
             return Ok(known);
         }
-        // A checkpoint may have ended meanwhile.
-        let state = if std::ptr::eq(base, &*known) { state } else { state.on_pages_of(&known.state) };
-        let mut memtable = known.memtable.clone();
-        memtable.apply(state.last_record, entry)?;
-        let snapshot = Arc::new(Snapshot { backend: Arc::clone(&self.backend), state, memtable });
-        self.published.store(Some(Arc::clone(&snapshot)));
+        // A checkpoint may have ended meanwhile. If instead another node has written, readers have its record already, and the
+        // transactions that are queued have not seen it. So they get a state that their append will fail on.
+        let is_next = known.state.ends_as(&base.state);
+        let before = if is_next { &*known } else { base };
+        let state = if std::ptr::eq(base, before) { state } else { state.on_pages_of(&before.state) };
+        let mut memtable = before.memtable.clone();
+        memtable.apply(state.last_record(), entry)?;
+        let snapshot = Arc::new(Snapshot { era: before.era, state, memtable });
+        if is_next {
+            self.published.store(Some(Arc::clone(&snapshot)));
+        }
         Ok(snapshot)
     }
 

@@ -203,7 +203,7 @@ impl<'a> Maintenance<'a> {
                 }
             })?;
             resume = self.engine.beside_writers(|snapshot, lock| {
-                let writer = latest.backend.write(&snapshot.state, lock)?;
+                let writer = snapshot.state.write(lock)?;
                 let resume = chunks::repack(&writer, &start, REPACK_BYTES_PER_STEP)?;
                 writer.commit().map(|()| resume)
             })?;
@@ -217,8 +217,7 @@ impl<'a> Maintenance<'a> {
     pub(crate) fn shrink(&mut self, timeout: Duration) -> Result<bool> {
         let (engine, mut deadline) = (self.engine, BusyTimeout::new(timeout));
         let is_moved = loop {
-            let is_moved = engine
-                .beside_writers(|snapshot, lock| engine.latest.backend.compact(&snapshot.state, lock))?;
+            let is_moved = engine.beside_writers(|snapshot, lock| snapshot.state.compact(lock))?;
             if is_moved || !deadline.wait() {
                 break is_moved;
             }

@@ -50,26 +50,27 @@ mod writer;
 
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
+use arc_swap::ArcSwapOption;
 use parking_lot::{Condvar, Mutex};
 
 pub(crate) use self::ancestry::Ancestry;
-pub(crate) use self::backend::{Access, FORMAT, Settings, anchored};
+pub(crate) use self::backend::{Access, FORMAT, Lock, Settings, Url, anchored};
 use self::backend::{Backend, Disk, FileDisk, Presence};
 pub(crate) use self::blobs::BlobId;
 pub(crate) use self::branch::{Branch, MAIN, no_branch};
 pub use self::commit_id::CommitId;
 pub(crate) use self::inspect::Identity;
-pub(crate) use self::journal::begin_journal;
+pub(crate) use self::journal::first_record;
 use self::latest::{Latest, Snapshot};
 pub(crate) use self::lineage::{Position, random_id};
 pub(crate) use self::maintenance::{Maintenance, Stop};
 pub(crate) use self::overlay::{Scan, branch_key};
 pub(crate) use self::parts::{Frozen, Part, PartId};
 pub(crate) use self::pin::Pin;
-pub(crate) use self::reader::{Reader, Row};
+pub(crate) use self::reader::{Reader, Row, in_era, lost_in_failover};
 pub(crate) use self::run::Run;
 pub(crate) use self::salvage::DamagedStore;
 pub(crate) use self::scan::Rows;
@@ -84,6 +85,9 @@ const EXCLUSIVE_POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The time in microseconds since the epoch.
 pub(crate) type Now = Arc<dyn Fn() -> i64 + Send + Sync>;
+
+/// Is told how long each group of commits took to become durable.
+type Observer = Box<dyn Fn(Duration) + Send + Sync>;
 
 pub(crate) struct Engine {
     settings: Settings,
@@ -103,6 +107,8 @@ pub(crate) struct Engine {
     pruner: crate::base::sync::Mutex<()>,
     /// Why the last write to the file failed, until one succeeds.
     write_failure: Mutex<Option<Error>>,
+    failed_writes: AtomicU64,
+    observer: ArcSwapOption<Observer>,
     presence: Mutex<Presence>,
 }
 
@@ -111,8 +117,12 @@ impl Engine {
         Self::on_disk(Box::new(FileDisk::at(path, &settings)?), settings, clock)
     }
 
+    pub(crate) fn at_url(url: &Url, settings: Settings, clock: Now) -> Result<Arc<Self>> {
+        Self::on(Backend::at_url(url, &settings)?, Presence::default(), settings, clock).map(Arc::new)
+    }
+
     fn on_disk(disk: Box<dyn Disk>, settings: Settings, clock: Now) -> Result<Arc<Self>> {
-        let (backend, presence) = Backend::open(disk, settings)?;
+        let (backend, presence) = Backend::on_disk(disk, settings)?;
         Self::on(backend, presence, settings, clock).map(Arc::new)
     }
 
@@ -121,7 +131,7 @@ impl Engine {
         Self::on_memory(Backend::in_memory(&settings)?, settings, clock)
     }
 
-    fn on_memory(backend: Arc<Backend>, settings: Settings, clock: Now) -> Result<Arc<Self>> {
+    fn on_memory(backend: Backend, settings: Settings, clock: Now) -> Result<Arc<Self>> {
         let mut engine = Self::on(backend, Presence::default(), settings, clock)?;
         engine.is_temporary = true;
         Ok(Arc::new(engine))
@@ -148,11 +158,11 @@ impl Engine {
         Self::on(Backend::on_file(file, &settings)?, Presence::default(), settings, clock).map(Arc::new)
     }
 
-    fn on(backend: Arc<Backend>, presence: Presence, settings: Settings, clock: Now) -> Result<Self> {
+    fn on(backend: Backend, presence: Presence, settings: Settings, clock: Now) -> Result<Self> {
         let latest = Latest::new(backend, settings.cache_bytes / 2)?;
         if settings.check_on_open {
             let _pin = latest.backend.pin_pages()?;
-            latest.backend.check_pages(&latest.reload()?.state)?;
+            latest.reload()?.state.check_pages()?;
         }
         Ok(Self {
             latest: Arc::new(latest),
@@ -169,6 +179,8 @@ impl Engine {
             pins: PerThread::default(),
             pruner: Default::default(),
             write_failure: Mutex::default(),
+            failed_writes: AtomicU64::new(0),
+            observer: ArcSwapOption::empty(),
             presence: Mutex::new(presence),
         })
     }
@@ -179,6 +191,30 @@ impl Engine {
 
     pub(crate) fn clock(&self) -> &Now {
         &self.clock
+    }
+
+    /// Whether it is in a database, so that even a small read waits for the network.
+    #[inline]
+    pub(crate) fn is_remote(&self) -> bool {
+        self.latest.backend.is_remote()
+    }
+
+    pub(crate) fn remote_bytes(&self) -> Result<Option<u64>> {
+        self.latest.backend.remote_bytes()
+    }
+
+    /// How many writes, and requests to a database, have failed.
+    pub(crate) fn errors(&self) -> u64 {
+        self.failed_writes.load(Ordering::Relaxed) + self.latest.backend.remote_errors()
+    }
+
+    pub(crate) fn observe_commits(&self, observer: impl Fn(Duration) + Send + Sync + 'static) {
+        self.observer.store(Some(Arc::new(Box::new(observer))));
+    }
+
+    /// The right to hand runs to an executor, which one node of a database has at a time. `None` if another has it.
+    pub(crate) fn try_lock_runs(&self) -> Result<Option<Lock>> {
+        self.latest.backend.locks().try_lock(backend::LockName::Runs)
     }
 
     pub(crate) fn write_failure(&self) -> Option<Error> {
@@ -213,7 +249,7 @@ impl Engine {
 
     /// A number that changes whenever a row does, but for pruning.
     pub(crate) fn sequence(&self) -> Result<u64> {
-        Ok(self.latest.get()?.memtable.head.sequence)
+        Ok(self.reader()?.sequence())
     }
 
     /// That of the file, which is older than [`FORMAT`] until it has been opened for writing.

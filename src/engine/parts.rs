@@ -85,15 +85,15 @@ impl Engine {
         // With no log, only this thread's own transaction can be changing the pages, and it would wait for itself.
         if self.is_writing_here()
             && !self.latest.known()?.state.has_log()
-            && self.latest.backend.locks.is_held(LockName::PagesReused)?
+            && self.latest.backend.locks().is_held(LockName::PagesReused)?
         {
             return Err(Error::invalid(
                 "a store cannot be copied or verified inside a large write; do it afterwards",
             ));
         }
         let (backend, pin) = (&self.latest.backend, self.latest.backend.pin_pages()?);
-        let update = self.latest.refresh().and_then(|_| backend.read(None))?;
-        let reader = Reader::fixed(Snapshot::of(backend, &update, None)?, &self.latest);
+        let (era, update) = (self.latest.refresh()?.era, backend.read()?);
+        let reader = Reader::fixed(Snapshot::of(era, &update, None)?, &self.latest);
         Ok(Frozen { reader, records: update.records, _pin: pin })
     }
 

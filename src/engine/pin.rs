@@ -80,13 +80,14 @@ impl Pins {
 pub(crate) struct Pin {
     pins: Arc<Pins>,
     commit: u64,
+    era: u64,
 }
 
 impl Engine {
     /// It is `None` while another process is pruning the commit.
     #[inline]
-    fn try_pin(&self, commit: u64) -> Result<Option<Pin>> {
-        let (pins, locks) = (self.pins.own(), &self.latest.backend.locks);
+    fn try_pin(&self, commit: u64, era: u64) -> Result<Option<Pin>> {
+        let (pins, locks) = (self.pins.own(), self.latest.backend.locks());
         let mut pinned = pins.0.lock();
         if let Some((horizon, spared)) = &pinned.pruning
             && commit < *horizon
@@ -107,18 +108,21 @@ impl Engine {
                 }
             }
         }
-        Ok(Some(Pin { pins: Arc::clone(pins), commit }))
+        Ok(Some(Pin { pins: Arc::clone(pins), commit, era }))
     }
 
     pub(crate) fn pin(&self, commit: u64) -> Result<Pin> {
         let mut deadline = BusyTimeout::new(self.settings.busy_timeout);
         loop {
-            let pinned = self.try_pin(commit)?;
-            self.reader()?.check_readable(commit)?;
+            let (pinned, reader) = (self.try_pin(commit, 0)?, self.reader()?);
+            reader.check_readable(commit)?;
             match pinned {
-                Some(pin) => return Ok(pin),
+                Some(mut pin) => {
+                    pin.era = reader.era();
+                    return Ok(pin);
+                }
                 None if deadline.wait() => {}
-                None => return Err(self.latest.backend.locks.busy()),
+                None => return Err(self.latest.backend.locks().busy()),
             }
         }
     }
@@ -126,25 +130,42 @@ impl Engine {
     /// Pins the latest commit of a branch. `None` is `main`.
     pub(crate) fn pin_latest(&self, branch: Option<&Branch>) -> Result<Pin> {
         let latest = || match branch {
-            None => Ok(self.latest.get()?.memtable.head.main()),
-            Some(branch) => self.reader()?.tip_of(branch),
+            None => self.latest.get().map(|snapshot| (snapshot.memtable.head.main(), snapshot.era)),
+            Some(branch) => self.reader().and_then(|reader| Ok((reader.tip_of(branch)?, reader.era()))),
         };
-        let mut commit = latest()?;
+        let locks = self.latest.backend.locks();
+        let (waits, (mut commit, mut era)) = (locks.waits_for_pruning(), latest()?);
+        // A lease that kept the commit before it was read spares a second look at a database.
+        let now = || {
+            if waits.is_some() && waits == locks.waits_for_pruning() {
+                self.latest.held()
+            } else {
+                self.latest.get()
+            }
+        };
         loop {
-            let pinned = match self.try_pin(commit) {
-                Ok(Some(pin)) if self.latest.get()?.memtable.head.horizon <= commit => return Ok(pin),
+            let pinned = match self.try_pin(commit, era) {
+                Ok(Some(pin)) if now()?.memtable.head.horizon <= commit => return Ok(pin),
                 Ok(Some(pin)) => self.reader()?.check_readable(commit).map(|()| pin),
                 Ok(None) => self.pin(commit),
                 Err(error) => Err(error),
             };
             // Only a commit and a pruning, both since the branch was read, can make this go round again.
-            match pinned {
-                Err(error)
-                    if error.kind() == ErrorKind::Expired
-                        && std::mem::replace(&mut commit, latest()?) != commit => {}
-                pinned => return pinned,
+            let before = commit;
+            if pinned.as_ref().is_err_and(|error| error.kind() == ErrorKind::Expired) {
+                (commit, era) = latest()?;
+            }
+            if commit == before {
+                return pinned;
             }
         }
+    }
+
+    /// Reads a state that has a pinned commit. A database is not asked again, so rows without history may be as they were at the pin.
+    #[inline]
+    pub(crate) fn reader_with(&self, pin: &Pin) -> Result<Reader<'_>> {
+        let snapshot = if self.is_remote() { self.latest.held() } else { self.latest.get() }?;
+        pin.check_era(snapshot.era).map(|()| Reader::new(snapshot, &self.latest))
     }
 
     /// Reads the latest commit, for as long as it takes.
@@ -174,7 +195,7 @@ impl Engine {
         spared.retain(|commit| *commit < horizon);
         let starts = [0].into_iter().chain(spared.iter().map(|commit| commit + 1));
         let gaps = starts.zip(spared.iter().copied().chain([horizon])).map(|(start, end)| start..end);
-        let (fence, others) = self.latest.backend.locks.fence(gaps.collect())?;
+        let (fence, others) = self.latest.backend.locks().fence(gaps.collect())?;
         spared.extend(others.into_iter().filter(|commit| is_readable(*commit)));
         let spared = Arc::new(spared);
         slots.iter_mut().for_each(|slot| slot.pruning = Some((horizon, Arc::clone(&spared))));
@@ -197,6 +218,15 @@ impl Engine {
 impl Pin {
     pub(crate) fn commit(&self) -> u64 {
         self.commit
+    }
+
+    pub(crate) fn era(&self) -> u64 {
+        self.era
+    }
+
+    #[inline]
+    pub(super) fn check_era(&self, era: u64) -> Result<()> {
+        if self.era == era { Ok(()) } else { Err(reader::lost_in_failover()) }
     }
 }
 
@@ -228,6 +258,6 @@ impl Clone for Pin {
         if let Ok(at) = pinned.position(self.commit) {
             pinned.entries[at].pins += 1;
         }
-        Self { pins: Arc::clone(&self.pins), commit: self.commit }
+        Self { pins: Arc::clone(&self.pins), commit: self.commit, era: self.era }
     }
 }

@@ -41,6 +41,20 @@ use super::{backend, space};
 use crate::base::codec::prefix_end;
 use crate::base::error::{Error, ErrorKind, ObjectKind, Result};
 
+/// A commit's or a sequence number, made to differ from those of other eras.
+#[inline]
+pub(crate) fn in_era(number: u64, era: u64) -> u64 {
+    number ^ era << 48
+}
+
+#[cold]
+pub(crate) fn lost_in_failover() -> Error {
+    Error::new(
+        ErrorKind::Busy,
+        "the database has lost commits in a failover, and this read began before that; start again",
+    )
+}
+
 /// One row's value, shared with the run that holds it.
 #[derive(Clone)]
 pub(crate) struct Row {
@@ -184,6 +198,9 @@ impl<'a> Reader<'a> {
             return Err(error);
         }
         let snapshot = self.latest.reload()?;
+        if snapshot.era != self.era() {
+            return Err(lost_in_failover());
+        }
         if snapshot.state.has_pages_of(&source.snapshot.state) {
             return Err(error);
         }
@@ -217,6 +234,18 @@ impl<'a> Reader<'a> {
             return Err(expired(commit, head.horizon));
         }
         Ok(())
+    }
+
+    /// [`super::latest`] explains it.
+    #[inline]
+    pub(crate) fn era(&self) -> u64 {
+        self.first.snapshot.era
+    }
+
+    /// A number that changes whenever a row does, but for pruning.
+    #[inline]
+    pub(super) fn sequence(&self) -> u64 {
+        in_era(self.head().sequence, self.era())
     }
 
     /// The state of the last durable commit, whichever commit is being read.

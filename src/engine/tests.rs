@@ -15,7 +15,7 @@ pub(super) const SETTINGS: Settings = Settings {
     background: false,
     cache_bytes: 1 << 20,
     busy_timeout: Duration::from_secs(5),
-    begin_journal: super::begin_journal,
+    first_record: super::first_record,
     random_id: next_id,
 };
 
@@ -30,6 +30,12 @@ type State = BTreeMap<Vec<u8>, Vec<u8>>;
 
 fn open(disk: &Simulated) -> Arc<Engine> {
     Engine::on_disk(Box::new(disk.clone()), SETTINGS, Arc::new(|| 0)).unwrap()
+}
+
+/// The URL of a new schema, if the tests are run by `tests/clients/postgres.py`.
+pub(super) fn new_schema() -> Option<String> {
+    let url = std::env::var("GLUESTORE_TEST_POSTGRES").ok()?;
+    Some(format!("{url}?schema=test_{:x}", fastrand::u64(..)))
 }
 
 fn random_key(rng: &mut fastrand::Rng) -> Vec<u8> {
@@ -78,7 +84,14 @@ fn every_readable_commit_equals_the_model() {
     for seed in 0..4 {
         println!("seed {seed}");
         let rng = &mut fastrand::Rng::with_seed(seed);
-        let disk = Simulated::default();
+        let (disk, schema) = (Simulated::default(), new_schema());
+        let open = |disk| match schema.as_ref().and_then(|url| super::Url::of(url.as_ref())) {
+            Some(url) => {
+                Engine::at_url(&url.unwrap(), Settings { access: Access::Shared, ..SETTINGS }, Arc::new(|| 0))
+                    .unwrap()
+            }
+            None => open(disk),
+        };
         let mut engine = open(&disk);
         let mut states = vec![State::new()];
         let (mut horizon, mut labelled) = (0, None);

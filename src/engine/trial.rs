@@ -34,6 +34,7 @@ impl Engine {
     /// Begins a transaction on any commit of a branch. Its changes are a layer in memory, which lasts as long as its views.
     pub(crate) fn begin_preview(self: &Arc<Self>, branch: Option<&Branch>, pin: Pin) -> Result<Txn> {
         let (mut txn, mut below) = (self.begin_on(self.latest.refresh()?), layers_at(branch, pin.commit()));
+        pin.check_era(txn.uncommitted.era)?;
         // A branch without commits may still have rows without history.
         if let Some(own) = branch.map(Branch::id).filter(|own| *own != below[0].branch) {
             below.insert(0, super::branch::Layer { branch: own, until: pin.commit() });

@@ -325,7 +325,9 @@ impl Txn {
         log::add_changed_ranges(&own, &mut self.changes);
         stack.push(own);
         if self.is_change {
-            stack.push(Arc::new(self.head.count_change(self.engine.writer_id)));
+            // What this opening wrote in an earlier era may be lost, so its lineage must not go on from there.
+            let writer = self.engine.writer_id.wrapping_add(self.uncommitted.era).max(1);
+            stack.push(Arc::new(self.head.count_change(writer)));
         }
         if rows.is_commit {
             (self.head.commit, self.head.time) = (self.commit(), self.time);

@@ -32,6 +32,7 @@ pub(crate) struct Uncommitted {
     pub(crate) commit: u64,
     /// The commit that its branch is at.
     pub(crate) parent: u64,
+    pub(crate) era: u64,
     /// `None` is `main`.
     pub(super) branch: Option<Arc<Branch>>,
     /// For a transaction that has no write lock to keep its parent from being pruned.
@@ -42,8 +43,8 @@ pub(crate) struct Uncommitted {
 
 impl Uncommitted {
     pub(super) fn new(head: &Head, rows: Rows) -> Arc<Self> {
-        let rows = RecursiveRwLock::new(Some(rows));
-        Arc::new(Self { commit: head.commit + 1, parent: head.main(), branch: None, pin: None, rows })
+        let (era, rows) = (rows.durable.era, RecursiveRwLock::new(Some(rows)));
+        Arc::new(Self { commit: head.commit + 1, era, parent: head.main(), branch: None, pin: None, rows })
     }
 
     /// Whether it will never be stored.

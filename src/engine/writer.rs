@@ -2,8 +2,8 @@
 //!
 //! # Protocol
 //!
-//! 1. A thread takes the write lock. That is a mutex in this process and, for a shared store, a lock on the file,
-//!    which the process keeps until its commit queue is empty.
+//! 1. A thread takes the write lock. That is a mutex in this process and, for a shared store, a lock on the file or
+//!    in the database, which the process keeps until its commit queue is empty.
 //! 2. It runs its transaction on top of the last durable state and all that is queued. Transactions run one at a
 //!    time, so they are serializable.
 //! 3. It adds its rows to the queue and releases the mutex. The next transaction runs while the disk syncs.
@@ -82,7 +82,7 @@ const NOTHING_STORED: &str = "nothing was stored";
 fn failed_meanwhile() -> Error {
     Error::new(
         ErrorKind::Io,
-        format!("{NOTHING_STORED}, because the file failed while this write was under way"),
+        format!("{NOTHING_STORED}, because the store failed while this write was under way"),
     )
 }
 
@@ -153,7 +153,7 @@ impl Engine {
         self.check_writable()?;
         let (writing, locks) = (
             WriteGuard { engine: self, _guard: self.lock_out_threads(interrupt)? },
-            &self.latest.backend.locks,
+            &self.latest.backend.locks(),
         );
         check_deadline(deadline)?;
         let mut queue = self.writers.queue.lock();
@@ -166,8 +166,10 @@ impl Engine {
             None => {
                 let held = queue.file_lock.take();
                 drop(queue);
-                let lock =
-                    held.map_or_else(|| self.latest.known().and_then(|_| locks.lock(LockName::Write)), Ok)?;
+                let lock = held.map_or_else(
+                    || self.latest.known().and_then(|_| locks.lock_unless(LockName::Write, interrupt)),
+                    Ok,
+                )?;
                 // Even a transaction that changes nothing may act on what it reads, so that must be durable.
                 let settled =
                     |latest| self.latest.settled(latest).map_err(|error| self.stored_nothing(error));
@@ -230,6 +232,7 @@ impl Engine {
     }
 
     fn note_failure(&self, error: Error) -> Error {
+        self.failed_writes.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
         tracing::error!(%error, "a write to the store failed");
         self.write_failure.lock().insert(error).clone()
     }
@@ -256,21 +259,35 @@ impl Engine {
         self.note_failure(outcome_unknown(error))
     }
 
+    /// Checks that what a transaction read without writing is still the latest. A database's lock may have been lost meanwhile.
+    fn confirm(&self, durable: &Snapshot) -> Result<Arc<Snapshot>> {
+        let latest = self.latest.check_file()?;
+        if self.is_remote() && !latest.state.ends_as(&durable.state) {
+            return Err(Error::new(
+                ErrorKind::Busy,
+                format!("{NOTHING_STORED}, because this node lost the write lock; try again"),
+            ));
+        }
+        Ok(latest)
+    }
+
     fn write_group(&self, durable: Arc<Snapshot>, group: Vec<Arc<Run>>, head: Head) -> Result<Arc<Snapshot>> {
         let mut rows = Stack::default();
         group.into_iter().for_each(|run| rows.push(run));
         if rows.is_empty() && head == durable.memtable.head {
-            return self.latest.check_file();
+            return self.confirm(&durable);
         }
         let (entry, last) =
             (Entry { is_checkpoint: false, head, rows: rows.flattened() }, durable.memtable.last_record);
         let sealed = entry.seal(last + 1)?;
-        let base = self.latest.with_room(sealed.len())?;
-        // Only a copy that has gone further, written over the file, can add records while we hold the write lock.
-        if base.memtable.last_record != last {
+        let base = self.latest.with_room(&durable, sealed.len())?;
+        // Only a copy that is written over the file, or a node that has taken our lock, can have added records.
+        if !base.state.ends_as(&durable.state) {
             return Err(failed_meanwhile());
         }
-        let state = self.latest.backend.append(&base.state, &sealed)?;
+        let began = Instant::now();
+        let state = base.state.append(&sealed)?;
+        self.observer.load().iter().for_each(|observe| observe(began.elapsed()));
         let published = self.latest.publish(&base, state, entry);
         published
             .map_err(|error| error.with_kind(ErrorKind::OutcomeUnknown))
@@ -369,8 +386,9 @@ impl WriteGuard<'_> {
         let mut queue = engine.writers.queue.lock();
         let stale = queue.failures != failures;
         if stale || (change.is_none() && queue.unsynced.is_empty()) {
+            let durable = queue.durable.clone().filter(|_| !stale);
             drop(queue);
-            return if stale { Err(failed_meanwhile()) } else { engine.check_file() };
+            return engine.confirm(&*durable.ok_or_else(failed_meanwhile)?).map(drop);
         }
         let (rows, head) = change.unwrap_or_else(|| (Arc::default(), queue.head));
         let mailbox = Mailbox::new();

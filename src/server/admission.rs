@@ -30,8 +30,7 @@ pub(super) enum Demand {
 impl Demand {
     /// Of a Glue or Lake Formation operation.
     pub(super) fn of(operation: &str) -> Self {
-        let reads =
-            ["Get", "BatchGet", "List", "Search", "Query"].iter().any(|verb| operation.starts_with(verb));
+        let reads = crate::protocol::glue::Glue::only_reads(operation);
         // A read of runs first brings them up to the clock.
         let is_of_runs = ["Run", "Crawl", "Workflow", "Trigger"].iter().any(|noun| operation.contains(noun));
         match operation {
@@ -50,6 +49,7 @@ pub(super) struct Load {
     /// Parsed, a JSON value takes many times its text.
     values: AtomicUsize,
     reply_bytes: AtomicUsize,
+    pub(super) is_stopping: std::sync::atomic::AtomicBool,
 }
 
 pub(super) struct Admission {

@@ -1,7 +1,7 @@
 //! Accepting connections, and stopping in good order.
 
 use std::pin::pin;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
@@ -13,14 +13,17 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
 use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio::sync::{Notify, Semaphore};
 
-use super::Server;
+use super::peer::OverTls;
 use super::stream::{Limits, Stream};
+use super::{Reloader, Server};
 
 /// Under the usual limit of 1,024 open files, with room for the store's own.
 const MAX_CONNECTIONS: usize = 960;
+const HANDSHAKE: Duration = Duration::from_secs(10);
 const BUFFER_BYTES: usize = 128 << 10;
 
 #[cfg(feature = "runs")]
@@ -36,6 +39,30 @@ async fn tick(glue: crate::protocol::glue::Glue) {
         was_failing = failure.is_some();
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
+}
+
+trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
+
+/// Whether the connection is to have TLS, and the stream once it has.
+#[cfg_attr(not(feature = "tls"), allow(unused_variables))]
+fn open(
+    stream: Stream,
+    settings: &Reloader,
+) -> (bool, impl Future<Output = std::io::Result<Box<dyn Duplex>>> + use<>) {
+    #[cfg(feature = "tls")]
+    let certificate = settings.0.certificate.load_full();
+    #[cfg(not(feature = "tls"))]
+    let certificate = None::<()>;
+    (certificate.is_some(), async move {
+        #[cfg(feature = "tls")]
+        if let Some(certificate) = certificate {
+            return Ok(Box::new(tokio_rustls::TlsAcceptor::from(certificate).accept(stream).await?)
+                as Box<dyn Duplex>);
+        }
+        Ok(Box::new(stream) as Box<dyn Duplex>)
+    })
 }
 
 /// A connection, as the loop that accepts them sees it.
@@ -62,9 +89,8 @@ impl Server {
         #[cfg(feature = "runs")]
         let ticking = tokio::spawn(tick(self.glue.clone()));
         let (timeout, permits) = (self.request_timeout, Arc::new(Semaphore::new(MAX_CONNECTIONS)));
-        let limits =
-            Arc::new(Limits { load: Arc::clone(&self.load), timeout, is_stopping: AtomicBool::new(false) });
-        let mut connections = Vec::new();
+        let limits = Arc::new(Limits { load: Arc::clone(&self.load), timeout });
+        let (mut connections, settings) = (Vec::new(), self.reloader());
         let (service, shutdown, mut stop) =
             (TowerToHyperService::new(self.router::<()>()), GracefulShutdown::new(), pin!(stop));
         let mut http = hyper::server::conn::http1::Builder::new();
@@ -100,8 +126,12 @@ impl Server {
                     });
                     connections.push(Arc::downgrade(&state));
                     let (service, own) = (service.clone(), Arc::clone(&state));
+                    let (is_encrypted, opened) = open(Stream::new(stream, Arc::clone(&limits)), &settings);
                     let service = service_fn(move |mut request: Request<Incoming>| {
                         request.extensions_mut().insert(ConnectInfo(peer));
+                        if is_encrypted {
+                            request.extensions_mut().insert(OverTls);
+                        }
                         *own.idle_since.lock() = None;
                         let (reply, own) = (service.call(request), Arc::clone(&own));
                         async move {
@@ -110,10 +140,14 @@ impl Server {
                             reply
                         }
                     });
-                    let stream = TokioIo::new(Stream::new(stream, Arc::clone(&limits)));
-                    let served = shutdown.watch(http.serve_connection(stream, service));
+                    let (http, watcher) = (http.clone(), shutdown.watcher());
+                    let served = async move {
+                        if let Ok(Ok(stream)) = tokio::time::timeout(timeout.min(HANDSHAKE), opened).await {
+                            let _ = watcher.watch(http.serve_connection(TokioIo::new(stream), service)).await;
+                        }
+                    };
                     tokio::spawn(async move {
-                        tokio::select! { _ = served => {}, () = state.close.notified() => {} }
+                        tokio::select! { () = served => {}, () = state.close.notified() => {} }
                         drop(permit);
                     });
                 }
@@ -124,7 +158,7 @@ impl Server {
             }
         }
         drop(listener);
-        limits.is_stopping.store(true, Ordering::Relaxed);
+        limits.load.is_stopping.store(true, Ordering::Relaxed);
         #[cfg(feature = "runs")]
         drop((ticking.abort(), ticking.await));
         tracing::info!("stopping, once the requests under way are answered");

@@ -65,7 +65,7 @@ mod runs {
     fn read(server: &Server, caller: &Caller, body: &[u8]) -> Result<(Catalog, Value)> {
         let request: Value = serde_json::from_slice(body)
             .map_err(|fault| Error::invalid(format!("the request is not JSON: {fault}")))?;
-        let account = request["CatalogId"].as_str().filter(|_| server.principals.is_none());
+        let account = request["CatalogId"].as_str().filter(|_| server.principals_now().is_none());
         let catalog = server.glue.store().catalog_for(
             account.unwrap_or(&caller.account),
             request["Region"].as_str().unwrap_or(&caller.region),

@@ -6,25 +6,34 @@ mod admission;
 mod branches;
 mod connections;
 mod controls;
+mod feed;
 mod monitoring;
+mod peer;
+mod settings;
 mod signature;
 mod stream;
+#[cfg(feature = "tls")]
+mod tls;
 #[cfg(feature = "ui")]
 mod ui;
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::body::Body;
-use axum::extract::{ConnectInfo, Request, State};
+use axum::extract::{Request, State};
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::routing::{get, post};
 
 use self::admission::{Admission, Demand, Load};
 use self::monitoring::Metrics;
+pub use self::peer::Network;
+pub use self::settings::Reloader;
+#[cfg(feature = "tls")]
+pub use self::tls::Certificate;
+use crate::catalog::upkeep::backup::Backup;
 use crate::protocol::glue::{Baseline, Caller, Fault, Glue, Response};
 use crate::services::access::Principals;
 use crate::services::access::guard::Target;
@@ -51,7 +60,9 @@ pub struct Server {
     max_requests: usize,
     request_timeout: Duration,
     is_local: bool,
-    principals: Option<Principals>,
+    settings: Reloader,
+    proxies: Vec<Network>,
+    backup: Option<Backup>,
     load: Arc<Load>,
 }
 
@@ -59,13 +70,14 @@ struct Service {
     server: Server,
     admission: Admission,
     metrics: Metrics,
+    followers: Arc<tokio::sync::Semaphore>,
     #[cfg(feature = "ui")]
     pages: ui::Memory,
 }
 
 impl Server {
     /// Answers Glue and STS `GetCallerIdentity` at `POST /`, Lake Formation at its paths, Iceberg REST under `/iceberg`, pages under `/ui`,
-    /// and `GET /health` and `GET /metrics`. It answers the same for each branch under `/branches/NAME`.
+    /// and `GET /feed`, `GET /health` and `GET /metrics`. It answers the same for each branch under `/branches/NAME`.
     pub fn new(glue: Glue) -> Self {
         Self {
             glue,
@@ -74,7 +86,9 @@ impl Server {
             max_requests: 256,
             request_timeout: Duration::from_secs(60),
             is_local: false,
-            principals: None,
+            settings: Reloader::default(),
+            proxies: Vec::new(),
+            backup: None,
             load: Arc::default(),
         }
     }
@@ -89,9 +103,33 @@ impl Server {
     /// Their policies decide what they may do, unless the [`Glue`] has an authorizer of its own.
     pub fn principals(mut self, principals: Principals) -> Self {
         if self.glue.authorizer.is_none() {
-            self.glue = self.glue.authorizer(principals.clone());
+            self.glue = self.glue.authorizer(self.settings.clone());
         }
-        Self { principals: Some(principals), ..self }
+        self.settings.0.principals.store(Some(principals.into()));
+        self
+    }
+
+    /// Makes [`Server::serve`] speak HTTPS, and nothing else.
+    #[cfg(feature = "tls")]
+    pub fn tls(self, certificate: Certificate) -> Self {
+        self.settings.0.certificate.store(Some(certificate.0));
+        self
+    }
+
+    /// Trusts a proxy that takes HTTPS for this server. Its `X-Forwarded-For` and `X-Forwarded-Proto` are believed.
+    pub fn trusted_proxy(mut self, proxy: Network) -> Self {
+        self.proxies.push(proxy);
+        self
+    }
+
+    /// Adds to the metrics how far this backup is behind the store. The server only lists it, and saves nothing.
+    pub fn watch_backup(self, backup: Backup) -> Self {
+        Self { backup: Some(backup), ..self }
+    }
+
+    /// What replaces the principals and the certificate while the server runs.
+    pub fn reloader(&self) -> Reloader {
+        self.settings.clone()
     }
 
     /// Adds `POST /_gluestore/reset` and `POST /moto-api/reset`, which return to `baseline`, and the routes that steer runs.
@@ -122,6 +160,7 @@ impl Server {
         for base in ["", branches::BASE] {
             router = router
                 .route(&format!("{base}/"), post(call))
+                .route(&format!("{base}/feed"), get(feed::feed))
                 .route(&format!("{base}/health"), get(monitoring::health))
                 .route(&format!("{base}/metrics"), get(monitoring::metrics));
             for operation in Glue::path_operations() {
@@ -141,9 +180,10 @@ impl Server {
         }
         let admission = Admission::new(Arc::clone(&self.load), self.max_requests, self.glue.request_limit());
         router.with_state(Arc::new(Service {
+            metrics: Metrics::new(self.glue.store()),
             server: self,
             admission,
-            metrics: Metrics::new(),
+            followers: tokio::sync::Semaphore::new(feed::MAX_FOLLOWERS).into(),
             #[cfg(feature = "ui")]
             pages: ui::Memory::default(),
         }))
@@ -151,8 +191,12 @@ impl Server {
 }
 
 impl Server {
+    fn principals_now(&self) -> Option<Arc<Principals>> {
+        self.settings.0.principals.load_full()
+    }
+
     fn caller(&self, parts: &Parts, body: &[u8]) -> Result<Caller, Response> {
-        let caller = match &self.principals {
+        let caller = match &*self.settings.0.principals.load() {
             Some(principals) => signature::verify(principals, parts, body, &self.caller.region)?,
             None => self.caller.signed(header(parts, "authorization")),
         };
@@ -163,8 +207,7 @@ impl Server {
     fn placed(&self, mut caller: Caller, parts: &Parts) -> Caller {
         caller.branch.clone_from(&self.caller.branch);
         let caller = branches::split(parts.uri.path()).0.into_iter().fold(caller, Caller::branch);
-        let peer = parts.extensions.get::<ConnectInfo<SocketAddr>>();
-        peer.map(|peer| peer.0.ip()).into_iter().fold(caller, Caller::source_ip)
+        self.source_ip(parts).into_iter().fold(caller, Caller::source_ip)
     }
 
     /// For gluestore's own actions, which reach beyond one catalog. Only an identity policy can allow them.
@@ -246,7 +289,10 @@ impl Service {
         };
         let reads_a_file = || memchr::memmem::find(admitted.body(), b"AttributesToGet").is_some();
         let (is_quick, service) = (
-            demand == Demand::Quick && admitted.body().len() < QUICK_BYTES && !reads_a_file(),
+            demand == Demand::Quick
+                && !self.server.glue.store().engine().is_remote()
+                && admitted.body().len() < QUICK_BYTES
+                && !reads_a_file(),
             Arc::clone(self),
         );
         let deadline = Instant::now().checked_add(self.server.request_timeout);

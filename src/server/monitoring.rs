@@ -8,7 +8,7 @@ use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use prometheus_client::encoding::text::encode;
-use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
@@ -16,8 +16,14 @@ use prometheus_client::registry::{Registry, Unit};
 use serde_json::json;
 
 use super::Service;
-use crate::base::error::ErrorKind;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::catalog::Store;
+use crate::catalog::upkeep::backup::Backup;
+use crate::model::Timestamp;
 use crate::protocol::glue::{Fault, Response};
+
+/// A store that takes longer than this to say how it is counts as down.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 
 type Label = (&'static str, &'static str);
 
@@ -25,14 +31,18 @@ type Label = (&'static str, &'static str);
 pub(super) struct Metrics {
     requests: Family<[Label; 2], Counter>,
     durations: Family<[Label; 1], Histogram>,
+    commits: Histogram,
 }
 
 impl Metrics {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(store: &Store) -> Self {
         let durations = Family::new_with_constructor(
             (|| Histogram::new(exponential_buckets(0.000_25, 4.0, 9))) as fn() -> _,
         );
-        Self { requests: Family::default(), durations }
+        let commits = Histogram::new(exponential_buckets(0.000_125, 2.0, 17));
+        let observed = commits.clone();
+        store.engine().observe_commits(move |took| observed.observe(took.as_secs_f64()));
+        Self { requests: Family::default(), durations, commits }
     }
 
     pub(super) fn record(&self, operation: &'static str, answer: &Response, took: Duration) {
@@ -49,11 +59,43 @@ impl Metrics {
     }
 }
 
+/// Asks the store in another thread, since a database may keep it waiting.
+async fn probe<T: Send + 'static>(
+    service: &Arc<Service>,
+    ask: impl FnOnce(&super::Server) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let service = Arc::clone(service);
+    let answer =
+        tokio::time::timeout(PROBE_TIMEOUT, tokio::task::spawn_blocking(move || ask(&service.server))).await;
+    answer
+        .ok()
+        .and_then(Result::ok)
+        .unwrap_or_else(|| Err(Error::new(ErrorKind::Io, format!("no answer within {PROBE_TIMEOUT:?}"))))
+}
+
+/// The seconds since the first commit that the backup lacks, or 0.
+fn backup_age(store: &Store, backup: &Backup) -> Result<u64> {
+    let newest = backup
+        .generations()?
+        .pop()
+        .ok_or_else(|| Error::new(ErrorKind::StoreMissing, "there is no backup yet"))?;
+    if newest.latest_commit >= *store.history()?.end() {
+        return Ok(0);
+    }
+    // If that commit has been pruned, it came soon after the last one that was saved at the earliest.
+    let since = store.commit_info(newest.latest_commit + 1).map_or(newest.time, |commit| commit.time);
+    Ok((Timestamp::from_micros(store.engine().clock()()).as_seconds() - since.as_seconds())
+        .try_into()
+        .unwrap_or(0))
+}
+
 /// A store that can be read is up, even while its disk refuses writes, which mends by itself. One that has lost
 /// its file is not: it may be answering from a catalog that has been replaced.
 pub(super) async fn health(State(service): State<Arc<Service>>) -> impl IntoResponse {
-    let store = service.server.glue.store();
-    let (status, body) = match (store.history(), store.write_failure()) {
+    let probed =
+        probe(&service, |server| Ok((server.glue.store().history(), server.glue.store().write_failure())))
+            .await;
+    let (status, body) = match probed.unwrap_or_else(|error| (Err(error), None)) {
         (_, Some(error)) if error.kind() == ErrorKind::Replaced => {
             (StatusCode::SERVICE_UNAVAILABLE, json!({"Status": "file replaced", "Error": error.to_string()}))
         }
@@ -72,27 +114,65 @@ pub(super) async fn health(State(service): State<Arc<Service>>) -> impl IntoResp
 /// It is answered however many requests are under way.
 pub(super) async fn metrics(State(service): State<Arc<Service>>, parts: Parts) -> axum::response::Response {
     let server = &service.server;
-    let may_read = |caller| {
-        server.require(&caller, "gluestore:ReadMetrics").map_err(|error| Fault::from(error).into_response())
-    };
-    if let Some(Err(refusal)) =
-        server.principals.as_ref().map(|_| server.caller(&parts, b"").and_then(may_read))
-    {
-        return super::to_http(refusal);
+    if server.principals_now().is_some() {
+        let caller = match server.caller(&parts, b"") {
+            Ok(caller) => caller,
+            Err(refusal) => return super::to_http(refusal),
+        };
+        if let Err(error) =
+            probe(&service, move |server| server.require(&caller, "gluestore:ReadMetrics")).await
+        {
+            return super::to_http(Fault::from(error).into_response());
+        }
     }
-    let (store, Metrics { requests, durations }) = (service.server.glue.store(), &service.metrics);
-    let (mut registry, history) = (Registry::with_prefix("gluestore"), store.history().ok());
+    let of_store = |server: &super::Server| {
+        let store = server.glue.store();
+        Ok((store.history()?, store.file_bytes().ok().flatten(), store.write_failure().is_some()))
+    };
+    let of_backup = |server: &super::Server| {
+        server.backup.as_ref().map(|backup| backup_age(server.glue.store(), backup)).transpose()
+    };
+    let (state, age) = tokio::join!(probe(&service, of_store), probe(&service, of_backup));
+    let (state, Metrics { requests, durations, commits }) = (state.ok(), &service.metrics);
+    let mut registry = Registry::with_prefix("gluestore");
     registry.register("requests", "Requests answered", requests.clone());
     registry.register_with_unit("request_duration", "Time to answer", Unit::Seconds, durations.clone());
+    registry.register_with_unit(
+        "commit_duration",
+        "Time for a group of commits to become durable",
+        Unit::Seconds,
+        commits.clone(),
+    );
+    let errors = ConstCounter::new(server.glue.store().engine().errors());
+    registry.register(
+        "backend_errors",
+        "Writes to the store and requests to its database that failed",
+        errors,
+    );
     for (name, help, value) in [
         ("requests_in_flight", "Requests under way", Some(service.admission.requests() as u64)),
-        ("latest_commit", "The latest commit", history.as_ref().map(|history| *history.end())),
-        ("oldest_commit", "Where unbroken history starts", history.map(|history| *history.start())),
-        ("file_bytes", "The size of the store's file", store.file_bytes().ok().flatten()),
+        ("store_up", "1 if the store can be read", Some(state.is_some().into())),
+        ("latest_commit", "The latest commit", state.as_ref().map(|(history, ..)| *history.end())),
+        (
+            "oldest_commit",
+            "Where unbroken history starts",
+            state.as_ref().map(|(history, ..)| *history.start()),
+        ),
+        ("file_bytes", "The size of the store", state.as_ref().and_then(|(_, bytes, _)| *bytes)),
         (
             "writes_failing",
-            "1 if the last write to the file failed",
-            Some(store.write_failure().is_some().into()),
+            "1 if the last write to the store failed",
+            Some(state.is_none_or(|(.., is_failing)| is_failing).into()),
+        ),
+        (
+            "backup_up",
+            "1 if the watched backup can be listed and has a generation",
+            server.backup.as_ref().map(|_| age.is_ok().into()),
+        ),
+        (
+            "backup_age_seconds",
+            "Time since the first commit that the watched backup lacks",
+            age.clone().ok().flatten(),
         ),
     ] {
         value

@@ -3,7 +3,7 @@
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -20,7 +20,6 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(250);
 pub(super) struct Limits {
     pub(super) load: Arc<Load>,
     pub(super) timeout: Duration,
-    pub(super) is_stopping: AtomicBool,
 }
 
 pub(super) struct Stream {
@@ -48,8 +47,8 @@ impl Stream {
             self.blocked.get_or_insert_with(|| (Instant::now(), Box::pin(sleep(CHECK_INTERVAL))));
         loop {
             ready!(timer.as_mut().poll(context));
-            let is_pressed =
-                self.limits.is_stopping.load(Ordering::Relaxed) || self.limits.load.has_too_many_replies();
+            let is_pressed = self.limits.load.is_stopping.load(Ordering::Relaxed)
+                || self.limits.load.has_too_many_replies();
             if since.elapsed() >= if is_pressed { GRACE } else { self.limits.timeout } {
                 return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
             }

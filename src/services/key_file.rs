@@ -13,13 +13,14 @@ use base64::engine::general_purpose::STANDARD;
 use crate::base::codec::{Decoder, put_bytes};
 use crate::base::error::{Error, ErrorKind, Quoted, Result};
 use crate::base::new_file::sync_directory_of;
-use crate::catalog::KeyProvider;
+use crate::catalog::{KeyProvider, Store};
 use crate::model::name::check_name;
 
 const LAYOUT: u8 = 1;
 const NONCE_LEN: usize = 12;
 
 /// AES-256-GCM under keys in a text file, which is read at each use. A line is a key in base64, a space and its id.
+/// Of several keys with one id, the last encrypts.
 ///
 /// A ciphertext is the byte 1, the id after its length, a random 12-byte nonce, and the sealed bytes.
 #[derive(Clone, Debug)]
@@ -35,7 +36,7 @@ impl KeyFile {
         Error::io(format_args!("{action} {}", self.0.display()), cause)
     }
 
-    fn keys(&self) -> Result<BTreeMap<String, Aes256Gcm>> {
+    fn keys(&self) -> Result<BTreeMap<String, Vec<Aes256Gcm>>> {
         let text = match fs::read_to_string(&self.0) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => String::new(),
             text => text.map_err(|cause| self.failed("read", cause))?,
@@ -45,7 +46,7 @@ impl KeyFile {
             .lines()
             .enumerate()
             .filter(|(_, line)| !line.trim().is_empty());
-        let keys = lines.map(|(at, line)| {
+        let mut keys = lines.map(|(at, line)| {
             let parsed = line.trim().split_once([' ', '\t']).and_then(|(key, id)| {
                 Some((id.trim().to_owned(), Aes256Gcm::new_from_slice(&STANDARD.decode(key).ok()?).ok()?))
             });
@@ -57,10 +58,13 @@ impl KeyFile {
                 ))
             })
         });
-        keys.collect()
+        keys.try_fold(BTreeMap::<_, Vec<_>>::new(), |mut all, key| {
+            key.map(|(id, key)| all.entry(id).or_default().insert(0, key)).map(|()| all)
+        })
     }
 
-    fn key(&self, id: &str) -> Result<Aes256Gcm> {
+    /// Newest first.
+    fn versions(&self, id: &str) -> Result<Vec<Aes256Gcm>> {
         self.keys()?.remove(id).ok_or_else(|| {
             Error::new(
                 ErrorKind::Encryption,
@@ -76,6 +80,24 @@ impl KeyFile {
 
     /// Makes a random key. A new file is readable by its owner alone.
     pub fn add(&self, id: &str) -> Result<()> {
+        self.append(id, false)
+    }
+
+    /// Gives an id a new random key, and encrypts with it every password that the store has under that id. Returns how many.
+    ///
+    /// The earlier keys stay in the file, for backups. It makes no commit, and can be run again if it is interrupted.
+    pub fn rotate(&self, id: &str, store: &Store) -> Result<u64> {
+        let id = id.trim();
+        self.versions(id).and_then(|_| self.append(id, true))?;
+        store.reencrypt_passwords(&|ciphertext| {
+            let bytes = STANDARD.decode(ciphertext).unwrap_or_default();
+            let mut input = Decoder(&bytes);
+            let is_its = input.layout(LAYOUT).and_then(|_| input.text()).is_ok_and(|own| own == id);
+            is_its.then(|| Ok(STANDARD.encode(self.encrypt(id, &self.decrypt(ciphertext)?)?))).transpose()
+        })
+    }
+
+    fn append(&self, id: &str, may_exist: bool) -> Result<()> {
         let id = id.trim();
         check_name("key", id)?;
         let mut options = File::options();
@@ -85,7 +107,7 @@ impl KeyFile {
             options.append(true).create(true).open(&self.0).map_err(|cause| self.failed("open", cause))?;
         #[cfg(unix)]
         file.lock().map_err(|cause| self.failed("lock", cause))?;
-        if self.keys()?.contains_key(id) {
+        if !may_exist && self.keys()?.contains_key(id) {
             return Err(Error::new(
                 ErrorKind::AlreadyExists,
                 format!("the key {} already exists", Quoted(id)),
@@ -108,14 +130,18 @@ impl KeyFile {
         let mut input = Decoder(&bytes);
         let id = input.layout(LAYOUT).and_then(|_| input.text()).map_err(|_| foreign())?;
         let (nonce, msg) = input.0.split_first_chunk::<NONCE_LEN>().ok_or_else(foreign)?;
-        self.key(id)?.decrypt(nonce.into(), Payload { msg, aad: id.as_bytes() }).map_err(|_| foreign())
+        self.versions(id)?
+            .iter()
+            .find_map(|key| key.decrypt(nonce.into(), Payload { msg, aad: id.as_bytes() }).ok())
+            .ok_or_else(foreign)
     }
 }
 
 impl KeyProvider for KeyFile {
     fn encrypt(&self, key_id: &str, plaintext: &[u8]) -> Result<Vec<u8>> {
         let (nonce, mut out) = (Aes256Gcm::generate_nonce(OsRng), vec![LAYOUT]);
-        let sealed = self.key(key_id)?.encrypt(&nonce, Payload { msg: plaintext, aad: key_id.as_bytes() });
+        let sealed =
+            self.versions(key_id)?[0].encrypt(&nonce, Payload { msg: plaintext, aad: key_id.as_bytes() });
         put_bytes(&mut out, key_id.as_bytes());
         out.extend(nonce.into_iter().chain(sealed.map_err(|_| Error::invalid("the password is too long"))?));
         Ok(out)

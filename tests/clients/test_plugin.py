@@ -94,3 +94,10 @@ with gluestore.serve() as server:
             for _ in range(600):
                 socket.create_connection(address).close()
                 time.sleep(0.05)
+
+
+def test_a_request_that_is_addressed_to_aws_goes_to_the_server(gluestore_server):
+    requests = [{"url": "https://lakeformation.eu-west-1.amazonaws.com/ListResources"}, {"url": f"{NOWHERE}/"}]
+    for request in requests:
+        gluestore._botocore._redirect(request)
+    assert [request["url"] for request in requests] == [f"{gluestore_server.url}/ListResources", f"{NOWHERE}/"]

@@ -124,3 +124,33 @@ asyncio.run(main())
     path = os.pathsep.join([str(TARGET / "clients" / "aio"), os.environ["PYTHONPATH"]])
     environment = os.environ | {"PYTHONPATH": path, "AWS_ENDPOINT_URL_GLUE": NOWHERE}
     assert subprocess.check_output([sys.executable, "-c", script], env=environment).split() == [b"2", b"1", b"1"]
+
+
+def test_tests_that_run_at_once_or_in_one_class_are_apart():
+    @gluestore.mock_glue
+    async def create(name):
+        await asyncio.sleep(0)
+        boto3.client("glue").create_database(DatabaseInput={"Name": name})
+        await asyncio.sleep(0)
+        return names(boto3.client("glue"))
+
+    async def both():
+        return await asyncio.gather(create("a"), create("b"))
+
+    @gluestore.mock_glue
+    class Case(unittest.TestCase):
+        @classmethod
+        def setUpClass(cls):
+            boto3.client("glue").create_database(DatabaseInput={"Name": "lake"})
+
+        def runTest(self):
+            boto3.client("glue").delete_database(Name="lake")
+
+    assert asyncio.run(both()) == [["a"], ["b"]]
+    assert unittest.TestSuite([Case(), Case()]).run(unittest.TestResult()).wasSuccessful()
+    assert names(boto3.client("glue")) == []
+
+
+def test_a_client_in_another_region_than_the_snapshot_is_warned():
+    with gluestore.mock_glue(snapshot=LAKE), pytest.warns(UserWarning, match="region='eu-west-1'"):
+        names(boto3.client("glue", region_name="eu-west-1"))

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
@@ -78,11 +79,11 @@ def test_errors_have_codes_and_leave_no_file(store, tmp_path):
 
 
 def test_call_takes_what_boto3_takes(store):
-    time = datetime.datetime(2026, 8, 1, tzinfo=datetime.timezone.utc)
+    when = datetime.datetime(2026, 8, 1, tzinfo=datetime.timezone.utc)
     store.call(
-        "CreateTable", DatabaseName="lake", TableInput={"Name": "t", "LastAccessTime": time, "PartitionKeys": ()}
+        "CreateTable", DatabaseName="lake", TableInput={"Name": "t", "LastAccessTime": when, "PartitionKeys": ()}
     )
-    assert store.client().get_table(DatabaseName="lake", Name="t")["Table"]["LastAccessTime"] == time
+    assert store.client().get_table(DatabaseName="lake", Name="t")["Table"]["LastAccessTime"] == when
     assert store.client("lakeformation").list_resources()["ResourceInfoList"] == []
 
 
@@ -251,3 +252,72 @@ with gluestore.open(sys.argv[1]) as store:
 """
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path / "store"]) == b"UsedAfterFork\n"
     assert names(gluestore.open(tmp_path / "store")) == ["before", "child", "later"]
+
+
+def test_nothing_is_overwritten_or_passed_over_in_silence(store, tmp_path):
+    gluestore.open(tmp_path / "other").close()
+    assert code_of(store.snapshot, tmp_path / "other") == "InvalidInputException"
+    assert code_of(store.call, "GetPartitions", DatabaseName="lake", TableName="events", expression="") == "ValidationException"
+    store.label("first")
+    with store.transaction() as tx:
+        tx.sql("DROP TABLE lake.orders")
+        assert [code_of(store.at), code_of(store.fork), code_of(store.on_branch("main").transaction().__enter__)] == ["InvalidInputException"] * 3
+    assert code_of(store.label, "first") == "AlreadyExistsException"
+    store.branch("etl", "first").sql("DROP TABLE lake.events")
+    assert store.at("etl").at().branch_name == "etl"
+
+
+def test_a_crawl_that_was_cut_short_or_is_on_a_branch_ends(tmp_path):
+    def wait_for_table(store):
+        for _ in range(600):
+            if store.call("GetCrawler", Name="c")["Crawler"]["State"] == "READY":
+                return store.call("GetTable", DatabaseName="shop", Name="orders")
+            time.sleep(0.05)
+        pytest.fail("it never ended")
+
+    data = ROOT / "examples" / "data"
+    with gluestore.open(tmp_path / "store", data=data) as store:
+        store.call("CreateCrawler", Name="c", Role="r", DatabaseName="shop", Targets={"S3Targets": [{"Path": str(data)}]})
+        branch = store.branch("etl")
+        with branch.transaction():
+            branch.call("StartCrawler", Name="c")
+        wait_for_table(branch)
+        store.call("StartCrawler", Name="c")
+        wait_for_table(store.fork())
+    wait_for_table(gluestore.open(tmp_path / "store", data=data))
+
+
+def test_ctrl_c_stops_a_write_that_waits_for_another_opening(tmp_path):
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with gluestore.open(tmp_path / "store", busy_timeout=600) as store, gluestore.open(tmp_path / "store") as other, other.transaction():
+        for write in (lambda: store.call("CreateDatabase", DatabaseInput={"Name": "a"}), lambda: store.branch("b")):
+            with pytest.raises(KeyboardInterrupt):
+                threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
+                write()
+
+
+def test_a_child_keeps_no_lock_of_a_parent_that_died(tmp_path):
+    script = """
+import gluestore, os, sys
+store = gluestore.open(sys.argv[1])
+if not os.fork():
+    print(flush=True)
+    os._exit(len(sys.stdin.read()))
+with store.transaction():
+    os._exit(0)
+"""
+    with subprocess.Popen([sys.executable, "-c", script, tmp_path / "store"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parent:
+        assert parent.stdout.readline() and parent.wait() == 0
+        assert gluestore.open(tmp_path / "store").sql("CREATE DATABASE a")["Commit"] == 1
+
+
+def test_deep_nesting_on_a_small_stack():
+    script = """
+import gluestore, threading
+threading.stack_size(256 << 10)
+definition = '{"type": "array", "items": ' * 120 + '"int"' + "}" * 120
+def call():
+    print(gluestore.open().call("CheckSchemaVersionValidity", DataFormat="AVRO", SchemaDefinition=definition)["Valid"])
+threading.Thread(target=call).start()
+"""
+    assert subprocess.check_output([sys.executable, "-c", script]) == b"True\n"

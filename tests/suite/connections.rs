@@ -272,3 +272,51 @@ fn a_restored_url_does_not_get_a_later_password() {
     catalog.write(|tx| tx.restore_catalog(&past)).unwrap();
     assert_eq!(get(false)["ConnectionProperties"], json!({"JDBC_CONNECTION_URL": "old"}));
 }
+
+#[test]
+fn a_rotated_key_encrypts_every_password_again() {
+    let (folder, catalog) = (crate::support::Folder::new(), crate::support::empty());
+    let keys = gluestore::KeyFile::new(folder.path("keys"));
+    keys.add("k").unwrap();
+    let api = crate::support::Api(
+        gluestore::glue::Glue::new(catalog.store().clone()).keys(keys.clone()),
+        Default::default(),
+    );
+    let encryption = json!({"ConnectionPasswordEncryption": {"ReturnConnectionPasswordEncrypted": true, "AwsKmsKeyId": "k"}});
+    api.call("PutDataCatalogEncryptionSettings", json!({"DataCatalogEncryptionSettings": encryption}))
+        .unwrap();
+    let properties = json!({"JDBC_CONNECTION_URL": "jdbc:mysql://host/db?password=two", "USERNAME": "me", "PASSWORD": "one"});
+    api.call("CreateConnection", json!({"ConnectionInput": {"Name": "c", "ConnectionType": "JDBC", "ConnectionProperties": properties}})).unwrap();
+    catalog.store().create_branch("etl", 2).unwrap();
+    let ciphertexts = |branch| {
+        let properties = catalog
+            .on_branch(branch)
+            .unwrap()
+            .view()
+            .unwrap()
+            .connection_with_secrets("c")
+            .unwrap()
+            .connection_properties;
+        let embedded = properties
+            .get("JDBC_CONNECTION_URL")
+            .unwrap()
+            .split_once("(encrypted=")
+            .unwrap()
+            .1
+            .trim_end_matches(')');
+        [properties.get("ENCRYPTED_PASSWORD").unwrap(), embedded].map(str::to_owned)
+    };
+    let old = ciphertexts("main");
+    keys.rotate("k", catalog.store()).unwrap();
+    assert_eq!(keys.decrypt(&old[0]).unwrap(), b"one");
+
+    let text = std::fs::read_to_string(folder.path("keys")).unwrap();
+    folder.write("keys", text.lines().last().unwrap());
+    assert!(keys.decrypt(&old[0]).is_err());
+    for branch in ["main", "etl"] {
+        assert_eq!(
+            ciphertexts(branch).map(|ciphertext| keys.decrypt(&ciphertext).unwrap()),
+            [b"one", b"two"]
+        );
+    }
+}

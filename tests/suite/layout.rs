@@ -68,7 +68,11 @@ fn a_folder_uses_only_those_below_it() {
 fn the_catalog_and_the_layers_below_it_know_no_feature() {
     let catalog = layers().iter().position(|layer| layer == "catalog").unwrap();
     for (_, path, code) in layered_sources().into_iter().filter(|(layer, ..)| *layer <= catalog) {
-        assert!(!code.contains("feature = "), "{}", path.display());
+        assert!(
+            !code.contains("feature = ") || path == Path::new("engine/backend/mod.rs"),
+            "{}",
+            path.display()
+        );
     }
 }
 

@@ -38,6 +38,7 @@ mod misreads;
 mod model_check;
 mod overload;
 mod policies;
+mod postgres;
 mod programs;
 mod projection;
 mod protocol;

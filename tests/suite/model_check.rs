@@ -370,9 +370,14 @@ impl Expected {
 
 fn check_seed(seed: u64) {
     let (mut random, folder) = (Rng::with_seed(seed), Folder::new());
+    let schema = crate::support::new_schema();
     let open = |random: &mut Rng| {
-        let options = Store::options().exclusive(random.bool()).durable(random.bool());
-        options.retention_interval(None).open(folder.store()).unwrap()
+        let options = Store::options().retention_interval(None);
+        match &schema {
+            Some(url) => options.open(url),
+            None => options.exclusive(random.bool()).durable(random.bool()).open(folder.store()),
+        }
+        .unwrap()
     };
     let mut store = open(&mut random);
     let mut expected =

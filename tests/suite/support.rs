@@ -9,15 +9,30 @@ use gluestore::model::{
     Column, ColumnStatistics, Database, LongStatistics, Partition, StatisticsData, StorageDescriptor, Table,
     Timestamp,
 };
-use gluestore::{Catalog, ErrorKind, Partitions, Result, Store};
+use gluestore::{Catalog, ErrorKind, OpenOptions, Partitions, Result, Store};
 use serde_json::Value;
 
 pub const LAKE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/lake.json");
 pub const NOW: i64 = 1_800_000_000;
 
+/// The URL of a new schema, if the tests are run by `tests/clients/postgres.py`.
+pub fn new_schema() -> Option<String> {
+    let url = std::env::var("GLUESTORE_TEST_POSTGRES").ok()?;
+    Some(format!("{url}?schema=test_{:x}", fastrand::u64(..)))
+}
+
+/// In memory, or in PostgreSQL.
+fn new_store(options: OpenOptions) -> Store {
+    match new_schema() {
+        Some(url) => options.open(url),
+        None => options.in_memory(),
+    }
+    .unwrap()
+}
+
 /// An empty catalog whose clock stands still.
 pub fn empty() -> Catalog {
-    Store::options().clock(|| Timestamp::from_seconds(NOW)).in_memory().unwrap().catalog()
+    new_store(Store::options().clock(|| Timestamp::from_seconds(NOW))).catalog()
 }
 
 /// An empty catalog that prunes only when asked, and a way to move its clock on by some seconds.
@@ -25,8 +40,8 @@ pub fn ticking() -> (Catalog, impl Fn(i64)) {
     let now = Arc::new(AtomicI64::new(NOW));
     let clock = Arc::clone(&now);
     let options = Store::options().retention_interval(None);
-    let store = options.clock(move || Timestamp::from_seconds(clock.load(Ordering::Relaxed))).in_memory();
-    (store.unwrap().catalog(), move |seconds| _ = now.fetch_add(seconds, Ordering::Relaxed))
+    let store = new_store(options.clock(move || Timestamp::from_seconds(clock.load(Ordering::Relaxed))));
+    (store.catalog(), move |seconds| _ = now.fetch_add(seconds, Ordering::Relaxed))
 }
 
 pub fn statistics(column: &str, nulls: i64) -> ColumnStatistics {

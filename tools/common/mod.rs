@@ -24,8 +24,8 @@ const STORE_OR_IO: u8 = 3;
 /// The store of `catalog-dump` and `catalog-compact`.
 #[derive(clap::Args)]
 pub struct StorePath {
-    /// The store's file
-    #[arg(env = STORE_VARIABLE, default_value = DEFAULT_STORE)]
+    /// The store's file, or postgres://USER@HOST/DB
+    #[arg(env = STORE_VARIABLE, hide_env_values = true, default_value = DEFAULT_STORE)]
     store: PathBuf,
     /// The same, as gluestore takes it
     #[arg(long = "store", value_name = "PATH")]
@@ -197,22 +197,38 @@ pub fn change_or_create<T>(
     if is_dry_run {
         return change(copy_to_try(path)?);
     }
-    if path.metadata().is_err() {
+    if if Store::is_url(path) { !has_store(path) } else { path.metadata().is_err() } {
         let draft = Store::in_memory()?.scratch_copy()?;
         let value = change(draft.clone())?;
         match draft.copy_to(path) {
             // Another program has made the store meanwhile.
-            Err(error) if error.kind() == ErrorKind::AlreadyExists && path.exists() => {}
+            Err(error)
+                if error.kind() == ErrorKind::AlreadyExists && (path.exists() || Store::is_url(path)) => {}
             written => return Ok(written.map(|()| value)?),
         }
     }
     change(open_to_write(Store::options().retention_interval(None), path)?)
 }
 
+/// Whether there is something to open. If that cannot be told, opening it will say why.
+pub fn has_store(path: &Path) -> bool {
+    match Store::is_url(path) {
+        true => !Store::options()
+            .read_only(true)
+            .open(path)
+            .is_err_and(|error| error.kind() == ErrorKind::StoreMissing),
+        false => path.metadata().is_ok_and(|file| file.len() > 0),
+    }
+}
+
+/// A store's path or URL, for a message.
+pub fn shown(path: &Path) -> String {
+    text::printable(&Store::display(path))
+}
+
 /// A copy for a dry run. It is empty if there is no store yet.
 fn copy_to_try(path: &Path) -> Outcome<Store> {
-    let has_content = path.metadata().is_ok_and(|file| file.len() > 0);
-    Ok(if has_content { open_read_only(path)? } else { Store::in_memory()? }.scratch_copy()?)
+    Ok(if has_store(path) { open_read_only(path)? } else { Store::in_memory()? }.scratch_copy()?)
 }
 
 /// The variables that are text.

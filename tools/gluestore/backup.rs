@@ -1,6 +1,6 @@
 //! `backup` and `salvage`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use gluestore::{ErrorKind, Keep, Revision, Store, backup};
@@ -39,27 +39,23 @@ pub struct Backup {
     json: bool,
 }
 
-fn shown(path: &Path) -> String {
-    printable(&path.display().to_string())
+pub fn open(destination: &str) -> Outcome<backup::Backup> {
+    #[cfg(feature = "s3")]
+    if destination.starts_with("s3://") {
+        return Ok(backup::Backup::in_s3(destination, common::environment())?);
+    }
+    if destination.contains("://") {
+        let known = if cfg!(feature = "s3") {
+            "a folder or s3://bucket/prefix"
+        } else {
+            "a folder, as this build has no S3"
+        };
+        return Err(Failure::Usage(format!("the destination of a backup must be {known}")));
+    }
+    Ok(backup::Backup::in_folder(destination))
 }
 
 impl Backup {
-    fn open(&self) -> Outcome<backup::Backup> {
-        #[cfg(feature = "s3")]
-        if self.destination.starts_with("s3://") {
-            return Ok(backup::Backup::in_s3(&self.destination, common::environment())?);
-        }
-        if self.destination.contains("://") {
-            let known = if cfg!(feature = "s3") {
-                "a folder or s3://bucket/prefix"
-            } else {
-                "a folder, as this build has no S3"
-            };
-            return Err(Failure::Usage(format!("the destination of a backup must be {known}")));
-        }
-        Ok(backup::Backup::in_folder(&self.destination))
-    }
-
     fn list(&self, backup: &backup::Backup) -> Outcome {
         let generations = backup.generations()?.into_iter();
         if generations.len() == 0 {
@@ -93,7 +89,7 @@ impl Backup {
     }
 
     pub fn run(&self, target: &Target) -> Outcome {
-        let backup = self.open()?;
+        let backup = open(&self.destination)?;
         if self.list {
             return self.list(&backup);
         }
@@ -108,7 +104,7 @@ impl Backup {
             let commit = backup.restore(new, self.at.clone())?;
             return output::line(&match self.json {
                 true => json!({"Commit": commit}).to_string(),
-                false => format!("Restored commit {commit} to {}.", shown(new)),
+                false => format!("Restored commit {commit} to {}.", common::shown(new)),
             });
         }
         let mut store = common::open_read_only(&target.store)?;
@@ -165,7 +161,7 @@ impl Salvage {
                 counted(report.counts.databases, "database"),
                 counted(report.counts.tables, "table"),
                 counted(report.counts.partitions, "partition"),
-                shown(&self.into),
+                common::shown(&self.into),
                 if report.losses.is_empty() {
                     "Nothing else is missing."
                 } else {

@@ -53,8 +53,11 @@ pub fn allowed_data(places: &[String]) -> Outcome<Option<Data>> {
 
 /// The catalog before a command that may create the store.
 pub fn view_before(target: &Target) -> Outcome<View> {
-    let has_content = target.store.metadata().is_ok_and(|file| file.len() > 0);
-    let store = if has_content { common::open_read_only(&target.store)? } else { Store::in_memory()? };
+    let store = if common::has_store(&target.store) {
+        common::open_read_only(&target.store)?
+    } else {
+        Store::in_memory()?
+    };
     Ok(target.address.catalog_in(&store)?.view()?)
 }
 

@@ -127,7 +127,7 @@ impl Sides<'_> {
             {
                 Err(Failure::Usage(format!(
                     "{} has nothing to compare at {}; it has a catalog at {}",
-                    path.display(),
+                    Store::display(path),
                     address(&catalog),
                     address(other)
                 )))
@@ -178,12 +178,25 @@ impl Sides<'_> {
         if let Some(database) = scope.filter(|_| text == "before-pull") {
             return Ok(Side::Catalog(self.own()?.view_at(self.own()?.before_pull_of(database)?)?));
         }
+        if Store::is_url(text) {
+            let is_revision =
+                |(url, _): &(&str, &str)| url.split('/').count() > 3 && !url.contains("password=");
+            let (url, revision) = text.rsplit_once('@').filter(is_revision).unzip();
+            let url = Path::new(url.unwrap_or(text));
+            let catalog = self.catalog_in(&common::open_read_only(url)?, url)?;
+            return Ok(Side::Catalog(common::view_at(
+                &catalog,
+                revision.map(str::parse).transpose()?.as_ref(),
+            )?));
+        }
         let revision = text.parse::<Revision>();
         let is_file = text == "-" || Path::new(text).exists();
         let is_label =
             || self.own().is_ok_and(|own| own.store().resolve(Revision::Label(text.into())).is_ok());
         match &revision {
-            Ok(Revision::Label(_)) if is_file && text != "-" && self.target.store.exists() && is_label() => {
+            Ok(Revision::Label(_))
+                if is_file && text != "-" && common::has_store(&self.target.store) && is_label() =>
+            {
                 return Err(Failure::Usage(format!(
                     "{text:?} is both a label and a file; write @{text} or ./{text}"
                 )));
@@ -191,7 +204,7 @@ impl Sides<'_> {
             Ok(Revision::Label(_)) | Err(_) if is_file => return self.file(text, before),
             _ => {}
         }
-        match text.rsplit_once('@').filter(|_| !(self.target.store.exists() && is_label())) {
+        match text.rsplit_once('@').filter(|_| !(common::has_store(&self.target.store) && is_label())) {
             Some(("", revision)) => Ok(Side::Catalog(self.own()?.view_at(revision.parse::<Revision>()?)?)),
             Some((path, revision)) if Path::new(path).exists() => {
                 let catalog = self.catalog_at(Path::new(path))?;
@@ -212,7 +225,7 @@ impl Sides<'_> {
                 ))
             }
             None if matches!(revision, Ok(Revision::Label(_)))
-                && !(self.target.store.exists() && is_label()) =>
+                && !(common::has_store(&self.target.store) && is_label()) =>
             {
                 Err(Failure::Usage(format!("there is no file and no label {text:?}, nor such a branch")))
             }
@@ -279,8 +292,10 @@ impl Diff {
 
     pub fn run(&self, target: &Target) -> Outcome {
         let sides = Sides { arguments: self, target, own: OnceCell::new() };
-        let range =
-            self.from.split_once("...").filter(|_| self.to.is_none() && !Path::new(&self.from).exists());
+        let range = self
+            .from
+            .split_once("...")
+            .filter(|_| self.to.is_none() && !Path::new(&self.from).exists() && !Store::is_url(&self.from));
         let (from, to) = match range {
             Some((ours, theirs)) => {
                 let open = |text: &str| match text {

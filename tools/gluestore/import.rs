@@ -93,7 +93,7 @@ impl Import {
         let import = self.read(target)?;
 
         let spinner = common::spinner("storing");
-        let is_new = !target.store.metadata().is_ok_and(|file| file.len() > 0);
+        let is_new = !common::has_store(&target.store);
         let (catalog, committed) = self.store(&import, target)?;
         drop(spinner);
 
@@ -105,7 +105,7 @@ impl Import {
             return output::json(&Summary { commit, changed, dry_run: self.dry_run, report: &report });
         }
         print_changes(&report)?;
-        let path = printable(&target.store.display().to_string());
+        let path = common::shown(&target.store);
         output::line(&match (self.dry_run, changed) {
             (true, _) => "Dry run: nothing was stored.".to_owned(),
             (false, false) if is_new => format!("Created {path}, with nothing in it."),
@@ -145,7 +145,7 @@ pub fn print_changes(report: &ImportReport) -> Outcome {
 fn suggest_next_steps(catalog: &Catalog, target: &Target) -> Outcome {
     let mut program = vec![std::env::args_os().next().unwrap_or_default().to_string_lossy().into_owned()];
     for (flag, value, default) in [
-        ("--store", &*target.store.to_string_lossy(), DEFAULT_STORE),
+        ("--store", &*Store::display(&target.store), DEFAULT_STORE),
         ("--account", catalog.account(), Store::DEFAULT_ACCOUNT),
         ("--region", catalog.region(), Store::DEFAULT_REGION),
     ] {

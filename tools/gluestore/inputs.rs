@@ -70,11 +70,15 @@ pub fn read_all(import: Import, files: &[PathBuf]) -> gluestore::Result<Import> 
 
 /// The store at `path`, or `None` if that is some other file.
 pub fn store_at(path: &Path) -> Outcome<Option<Store>> {
-    if !path.is_file() {
+    if !path.is_file() && !Store::is_url(path) {
         return Ok(None);
     }
     match Store::options().read_only(true).open(path) {
-        Err(error) if matches!(error.kind(), ErrorKind::NotAStore | ErrorKind::StoreMissing) => Ok(None),
+        Err(error)
+            if path.is_file() && matches!(error.kind(), ErrorKind::NotAStore | ErrorKind::StoreMissing) =>
+        {
+            Ok(None)
+        }
         store => Ok(Some(store?)),
     }
 }
@@ -106,9 +110,7 @@ impl EstateOptions {
         if let [only] = files
             && let Some(store) = store_at(only)?
         {
-            return Ok(self
-                .of_catalog(&target.address.catalog_in(&store)?)?
-                .named(only.display().to_string()));
+            return Ok(self.of_catalog(&target.address.catalog_in(&store)?)?.named(Store::display(only)));
         }
         let _spinner = common::spinner("reading");
         let options =

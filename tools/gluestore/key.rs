@@ -1,10 +1,11 @@
 //! `key`, and `--keys`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use gluestore::KeyFile;
+use gluestore::{KeyFile, Store};
 
-use crate::common::Outcome;
+use crate::common::text::counted;
+use crate::common::{self, DEFAULT_STORE, Outcome};
 use crate::{Target, output};
 
 #[derive(clap::Args)]
@@ -16,7 +17,8 @@ pub struct Keys {
 
 impl Keys {
     pub fn file(&self, target: &Target) -> KeyFile {
-        KeyFile::new(self.keys.clone().unwrap_or_else(|| target.store.with_added_extension("keys")))
+        let store = if Store::is_url(&target.store) { Path::new(DEFAULT_STORE) } else { &target.store };
+        KeyFile::new(self.keys.clone().unwrap_or_else(|| store.with_added_extension("keys")))
     }
 }
 
@@ -33,6 +35,11 @@ enum Action {
     /// Make a random key
     Add {
         /// What the encryption settings will give as AwsKmsKeyId
+        id: String,
+    },
+    /// Give an id a new key, and encrypt its stored passwords again
+    Rotate {
+        /// The id, which stays the same
         id: String,
     },
     /// List the ids of the keys
@@ -53,6 +60,12 @@ impl Key {
                 output::line(
                     "Added the key. Backups of the store do not hold it, so keep a copy of its file.",
                 )
+            }
+            Action::Rotate { id } => {
+                let count = counted(file.rotate(id, &common::open_to_change(&target.store)?)?, "password");
+                output::line(&format!(
+                    "Encrypted {count} with a new key. The earlier keys stay in the file, for backups."
+                ))
             }
             Action::List => file.ids()?.iter().try_for_each(|id| output::line(id)),
             Action::Decrypt { ciphertext } => {

@@ -66,8 +66,8 @@ struct Arguments {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Store", next_display_order = 100)]
 struct Target {
-    /// The store's file
-    #[arg(long, global = true, value_name = "PATH", env = STORE_VARIABLE, default_value = DEFAULT_STORE)]
+    /// The store's file, or postgres://USER@HOST/DB
+    #[arg(long, global = true, value_name = "PATH", env = STORE_VARIABLE, hide_env_values = true, default_value = DEFAULT_STORE)]
     store: PathBuf,
     #[command(flatten)]
     address: Address,

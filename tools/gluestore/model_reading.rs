@@ -159,7 +159,9 @@ impl Reconcile {
             ("model", ..) => view()
                 .and_then(|view| model_in(&view).map(drop).and_then(|()| Ok(Estate::of_model(view)?)))?,
             (_, Some(Ok(number)), _) => Estate::of_import(view()?, Some(number))?,
-            (.., Ok(revision)) if text != "-" && !Path::new(text).exists() && target.store.exists() => {
+            (.., Ok(revision))
+                if text != "-" && !Path::new(text).exists() && common::has_store(&target.store) =>
+            {
                 match view()?.catalog().view_at(revision.clone()) {
                     Err(_) if matches!(revision, Revision::Label(_)) => {
                         return Err(Failure::Usage(format!("there is no file and no label {text:?}")));

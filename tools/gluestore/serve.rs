@@ -9,7 +9,7 @@ use gluestore::access::Principals;
 use gluestore::glue::{Caller, Glue};
 use gluestore::interchange::{Import, ImportOptions};
 use gluestore::runs::RunOptions;
-use gluestore::server::Server;
+use gluestore::server::{Certificate, Network, Reloader, Server};
 use tracing::level_filters::LevelFilter;
 
 use crate::common::{self, Failure, Outcome};
@@ -18,6 +18,7 @@ use crate::warehouse::WarehouseFlags;
 use crate::{Target, output};
 
 #[derive(clap::Args)]
+#[command(after_help = "SIGHUP reads the files of --auth, --tls-cert and --tls-key again.")]
 pub struct Serve {
     /// Keep everything in memory, and leave the store's file alone
     #[arg(long)]
@@ -28,6 +29,18 @@ pub struct Serve {
     /// Take only requests signed by the principals in this file, and hold them to its policies
     #[arg(long, value_name = "FILE")]
     auth: Option<PathBuf>,
+    /// Speak HTTPS, with the certificate and any intermediates in this PEM file
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's private key, in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Trust the proxy at this IP address or range to take HTTPS for the server; may be repeated
+    #[arg(long, value_name = "ADDRESS")]
+    trusted_proxy: Vec<Network>,
+    /// Report in the metrics how far the backup in this folder or s3://bucket/prefix is behind
+    #[arg(long, value_name = "DESTINATION")]
+    watch_backup: Option<String>,
     #[command(flatten)]
     keys: Keys,
     /// Without --auth, allow an address that other machines can reach, though anyone there can then change the catalog
@@ -130,12 +143,67 @@ fn end_of_input() -> std::io::Result<tokio::sync::oneshot::Receiver<()>> {
     Ok(ended)
 }
 
+/// The files that SIGHUP reads again.
+struct Files {
+    auth: Option<PathBuf>,
+    tls: Option<(PathBuf, PathBuf)>,
+}
+
+impl Files {
+    fn principals(&self) -> gluestore::Result<Option<Principals>> {
+        let principals = self.auth.as_ref().map(Principals::read_path).transpose()?;
+        principals.iter().flat_map(Principals::warnings).for_each(|warning| common::note(warning));
+        Ok(principals)
+    }
+
+    fn certificate(&self) -> gluestore::Result<Option<Certificate>> {
+        self.tls.as_ref().map(|(chain, key)| Certificate::read(chain, key)).transpose()
+    }
+
+    /// A bad certificate must not keep a revoked key valid, so each is taken by itself.
+    fn reload(&self, server: &Reloader) {
+        let principals = self.principals().map(|new| new.map(|new| server.set_principals(new)));
+        let certificate = self.certificate().map(|new| new.map(|new| server.set_certificate(new)));
+        for (what, outcome) in [("principals", principals), ("certificate", certificate)] {
+            match outcome {
+                Ok(Some(())) => tracing::info!(what, "reloaded"),
+                Ok(None) => {}
+                Err(error) => {
+                    tracing::error!(what, %error, "cannot reload, so what was read before still holds")
+                }
+            }
+        }
+    }
+
+    /// Listens from the moment of the call, and reloads once it is given the server.
+    #[cfg(unix)]
+    fn on_hangup(self) -> std::io::Result<impl FnOnce(Reloader)> {
+        let mut hangups = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup())?;
+        Ok(move |server| {
+            tokio::spawn(async move {
+                while hangups.recv().await.is_some() {
+                    tokio::task::block_in_place(|| self.reload(&server));
+                }
+            });
+        })
+    }
+
+    #[cfg(not(unix))]
+    fn on_hangup(self) -> std::io::Result<impl FnOnce(Reloader)> {
+        Ok(drop)
+    }
+}
+
 impl Serve {
+    fn files(&self) -> Files {
+        Files { auth: self.auth.clone(), tls: self.tls_cert.clone().zip(self.tls_key.clone()) }
+    }
+
     fn server(&self, target: &Target) -> Outcome<Server> {
         target.address.main_in(&Store::in_memory()?)?;
-        let (warehouse, principals) =
-            (self.warehouses.open()?, self.auth.as_ref().map(Principals::read_path).transpose()?);
-        principals.iter().flat_map(Principals::warnings).for_each(|warning| common::note(warning));
+        let (warehouse, backup) =
+            (self.warehouses.open()?, self.watch_backup.as_deref().map(crate::backup::open).transpose()?);
+        let (principals, certificate) = (self.files().principals()?, self.files().certificate()?);
         let read = |import: Option<Import>, file| {
             import.map_or_else(|| Import::new(ImportOptions::new()), Ok)?.read_path(file).map(Some)
         };
@@ -174,6 +242,9 @@ impl Serve {
             .max_requests(self.max_requests as usize)
             .request_timeout(self.request_timeout);
         let server = principals.into_iter().fold(server, Server::principals);
+        let server = certificate.into_iter().fold(server, Server::tls);
+        let server = self.trusted_proxy.iter().copied().fold(server, Server::trusted_proxy);
+        let server = backup.into_iter().fold(server, Server::watch_backup);
         Ok(baseline.into_iter().fold(server, Server::test_controls))
     }
 
@@ -201,7 +272,10 @@ impl Serve {
                 );
                 gluestore::Error::new(gluestore::ErrorKind::Io, message)
             })?;
+            let reload = self.files().on_hangup()?;
             let (server, stop) = (self.server(target)?, stop_requested()?);
+            reload(server.reloader());
+            let scheme = if self.tls_cert.is_some() { "https" } else { "http" };
             let ended = self.stop_on_eof.then(end_of_input).transpose()?;
             let stop = async move {
                 match ended {
@@ -211,7 +285,7 @@ impl Serve {
             };
             // Whoever started the server may not be listening, which is no reason to stop.
             let _ = output::line(&format!(
-                "listening on http://{0} with pages at http://{0}/ui/",
+                "listening on {scheme}://{0} with pages at {scheme}://{0}/ui/",
                 listener.local_addr()?
             ));
             server.serve(listener, stop).await;

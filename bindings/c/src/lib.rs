@@ -75,7 +75,7 @@ pub unsafe extern "C" fn gluestore_open(
             }
             store.write(ptr::null_mut());
             let (path, options) = (optional(path, "path")?, optional(options, "options")?);
-            let service = Service::open(path.map(Path::new), options.unwrap_or("{}"))?;
+            let service = Service::open(path.map(Path::new), options.unwrap_or("{}"), &Default::default())?;
             store.write(Box::into_raw(Box::new(GluestoreStore(ProcessLocal::new(service)))));
             Ok(done())
         })

@@ -26,9 +26,9 @@ impl Failure {
         json!({"__type": self.code, "Message": self.message}).to_string()
     }
 
-    /// Runs `work`, and turns a panic into a failure.
+    /// Runs `work`, and turns a panic into a failure. The limits on nesting need more stack than a thread of the JVM has.
     pub fn catching<T>(work: impl FnOnce() -> Result<T, Self>) -> Result<T, Self> {
-        catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
+        stacker::maybe_grow(3 << 20, 8 << 20, || catch_unwind(AssertUnwindSafe(work))).unwrap_or_else(|_| {
             Err(Self {
                 status: 500,
                 ..Self::new("InternalServiceException", "the call met a bug in gluestore")

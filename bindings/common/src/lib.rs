@@ -12,7 +12,7 @@ use std::time::Duration;
 use gluestore::crawl::Data;
 use gluestore::glue::{Caller, Glue};
 use gluestore::iceberg::Warehouse;
-use gluestore::{Error, ErrorKind, KeyFile, Result, Store};
+use gluestore::{Error, ErrorKind, Interrupt, KeyFile, Result, Store};
 use serde::Deserialize;
 
 pub use self::failure::Failure;
@@ -38,6 +38,15 @@ pub fn invalid(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::InvalidInput, message)
 }
 
+/// Refuses a misspelt argument, which a request would pass over.
+pub fn check_members(operation: &str, members: &[String]) -> Result<(), Failure> {
+    let unknown = members.iter().find(|member| !Glue::takes(operation, member));
+    match unknown.filter(|_| Glue::operations().any(|known| known == operation)) {
+        Some(member) => Err(Failure::new("ValidationException", format!("{operation} takes no {member:?}"))),
+        None => Ok(()),
+    }
+}
+
 /// The variables that are text, among which are the settings for S3.
 pub fn environment() -> impl Iterator<Item = (String, String)> {
     std::env::vars_os()
@@ -45,7 +54,12 @@ pub fn environment() -> impl Iterator<Item = (String, String)> {
 }
 
 impl Options {
-    fn store(&self, path: Option<&Path>, (account, region): (&str, &str)) -> Result<Store> {
+    fn store(
+        &self,
+        path: Option<&Path>,
+        (account, region): (&str, &str),
+        interrupt: &Interrupt,
+    ) -> Result<Store> {
         let timeout = self.busy_timeout.map(Duration::try_from_secs_f64).transpose();
         let timeout =
             timeout.map_err(|_| invalid("the busy timeout must be a number of seconds, from 0 up"))?;
@@ -54,7 +68,7 @@ impl Options {
                 Err(invalid("only a store in memory starts from a snapshot; import it into a file"))
             }
             (None, _) if self.read_only => Err(invalid("only a store in a file can be opened read-only")),
-            (None, snapshot) => templates::fork(snapshot.as_deref(), (account, region), timeout),
+            (None, snapshot) => templates::fork(snapshot.as_deref(), (account, region), timeout, interrupt),
             (Some(path), None) => with_timeout(timeout).read_only(self.read_only).open(path),
         }
     }
@@ -124,12 +138,14 @@ impl<T> Drop for ProcessLocal<T> {
 pub struct Service {
     pub glue: Glue,
     pub caller: Caller,
-    options: std::sync::Arc<Options>,
+    /// Its path or URL as it may be shown, or `None` in memory.
+    pub location: Option<String>,
+    has_crawlers: bool,
 }
 
 impl Service {
     /// Opens the store at `path`, or a new one in memory.
-    pub fn open(path: Option<&Path>, options: &str) -> Result<Self> {
+    pub fn open(path: Option<&Path>, options: &str, interrupt: &Interrupt) -> Result<Self> {
         let options: Options = serde_json::from_str(options)
             .map_err(|cause| invalid(format!("the options are not valid: {cause}")))?;
         let account = options.account.as_deref().unwrap_or(Store::DEFAULT_ACCOUNT);
@@ -137,20 +153,28 @@ impl Service {
         let caller = options.branch.iter().fold(Caller::new(account, region), Caller::branch);
         // Wrong options must not leave a new file behind.
         if path.is_some() {
-            options.glue(templates::fork(None, (account, region), None)?)?;
+            options.glue(templates::fork(None, (account, region), None, interrupt)?)?;
         }
-        let glue = options.glue(options.store(path, (account, region))?)?;
+        let glue = options.glue(options.store(path, (account, region), interrupt)?)?;
         glue.catalog(&caller)?;
-        Ok(Self { glue, caller, options: options.into() })
+        let has_crawlers = !options.data.is_empty() && !options.read_only;
+        let service = Self { glue, caller, location: path.map(Store::display), has_crawlers };
+        service.resume_crawls();
+        Ok(service)
     }
 
     /// The same on a private copy of the store in memory.
     pub fn fork(&self) -> Result<Self> {
-        let mut glue = self.options.glue(self.store().fork()?)?;
-        if let Some(path) = self.store().path().filter(|_| self.options.keys.is_none()) {
-            glue = glue.keys(KeyFile::new(path.with_added_extension("keys")));
+        let fork = Self { glue: self.on_store(self.store().fork()?), location: None, ..self.clone() };
+        fork.resume_crawls();
+        Ok(fork)
+    }
+
+    /// Starts the crawls that are under way by the store's account, and have no thread. If it fails, the next call that changes a run does so.
+    pub fn resume_crawls(&self) {
+        if self.has_crawlers {
+            let _ = (self.tick(), self.catalog(&self.caller).and_then(|catalog| self.tick_catalog(&catalog)));
         }
-        Ok(Self { glue, ..self.clone() })
     }
 
     /// Closes the store for every clone.

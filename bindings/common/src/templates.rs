@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use gluestore::interchange::{Import, ImportOptions};
-use gluestore::{Result, Store};
+use gluestore::{Interrupt, Result, Store};
 
 use crate::{ProcessLocal, invalid, with_timeout};
 
@@ -43,6 +43,7 @@ pub(crate) fn fork(
     file: Option<&Path>,
     (account, region): (&str, &str),
     timeout: Option<Duration>,
+    interrupt: &Interrupt,
 ) -> Result<Store> {
     let source = Source {
         file: file.map(identify).transpose()?,
@@ -63,9 +64,11 @@ pub(crate) fn fork(
         return template.fork();
     }
     let template = with_timeout(timeout).in_memory()?;
-    let catalog = template.catalog_for(account, region)?;
+    let catalog = template.catalog_for(account, region)?.with_interrupt(interrupt);
     if let Some(file) = file {
-        Import::new(ImportOptions::new().address(account, region))?.read_path(file)?.apply(&catalog)?;
+        Import::new(ImportOptions::new().address(account, region).interrupt(interrupt))?
+            .read_path(file)?
+            .apply(&catalog)?;
         // Each fork would otherwise read the log again.
         template.sync()?;
     }

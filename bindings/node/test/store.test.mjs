@@ -23,7 +23,7 @@ test("a store in a file keeps what it acknowledged, also while it is being close
   const path = join(folder(), "lake.gluestore");
   const store = open(path);
   const calls = Array.from({ length: 40 }, (_, nth) => store.call("CreateDatabase", { DatabaseInput: { Name: `d${nth}` } }));
-  await Promise.all([store.close(), ...calls]);
+  await Promise.all([store.close(), store.close(), ...calls]);
   await assert.rejects(store.call("GetDatabases"), { message: /has been closed/ });
   await store.close();
   assert.equal((await open(path, { readOnly: true }).call("GetDatabases")).DatabaseList.length, 40);
@@ -31,6 +31,7 @@ test("a store in a file keeps what it acknowledged, also while it is being close
 
 test("errors have a code", async () => {
   await assert.rejects(open().call("GetDatabase", { Name: "lake" }), { name: "GluestoreError", code: "EntityNotFoundException" });
+  await assert.rejects(open().call("GetDatabases", { maxResults: 1 }), { message: /maxResults/ });
   await assert.rejects(open().call("Nonsense"), { code: "UnknownOperationException" });
   const path = join(folder(), "notes.txt");
   writeFileSync(path, "These are not the pages of a store.");

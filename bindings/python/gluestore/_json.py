@@ -40,3 +40,9 @@ def revision_text(revision: Revision) -> str:
     if isinstance(revision, datetime.datetime):
         return revision.astimezone(datetime.timezone.utc).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
     return str(revision)
+
+
+def files(paths: Iterable[Path], database: str | None, table: str | None, variables: Mapping[str, str] | None) -> Json:
+    return {"paths": paths, "database": database, "table": table, "variables": variables or {}}
+
+

@@ -2,11 +2,14 @@
 
 import contextlib
 import contextvars
+import os
+import threading
+import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal
 
 from ._errors import Error
-from ._json import Json, Path, Revision, encode, revision_text, several
+from ._json import Json, Path, Revision, encode, files, revision_text, several
 from ._native import Handle
 from ._view import View
 
@@ -14,16 +17,40 @@ from ._view import View
 _BEGUN: contextvars.ContextVar[tuple["Transaction", ...]] = contextvars.ContextVar("gluestore", default=())
 
 
-def _files(paths: Iterable[Path], database: str | None, table: str | None, variables: Mapping[str, str] | None) -> Json:
-    return {"paths": paths, "database": database, "table": table, "variables": variables or {}}
+_FILES: "weakref.WeakKeyDictionary[Store, os.stat_result]" = weakref.WeakKeyDictionary()
 
 
-class Transaction(View):
+def _close_inherited_files() -> None:
+    """A lock lasts while any process has its file open, so a child would keep those of a parent that has died."""
+    stores = list(_FILES.values())
+    _FILES.clear()
+    for descriptor in map(int, os.listdir("/dev/fd") if stores else []):
+        with contextlib.suppress(OSError):
+            if any(os.path.samestat(os.fstat(descriptor), store) for store in stores):
+                os.close(descriptor)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_close_inherited_files)
+
+
+class _Writable(View):
+    def restore(
+        self, to: Revision, database: str | None = None, table: str | None = None, *, message: str | None = None
+    ) -> Json:
+        """Brings back the catalog, a database or a table as it was at a revision, as a new commit."""
+        report: Json = self._run(
+            "restore", to=revision_text(to), subject={"database": database, "table": table}, message=message
+        )
+        return report
+
+
+class Transaction(_Writable):
     """The changes of a `with store.transaction()` block. It reads its own writes."""
 
     def __init__(self, store: "Store", message: str) -> None:
         super().__init__(store._handle.begin(message))
-        self._store, self._is_open = store, True
+        self._store, self._is_open, self._thread = store, True, threading.get_ident()
         #: After the block, the number of its commit. It stays `None` if nothing was stored.
         self.committed: int | None = None
         store._transactions.add(self)
@@ -36,7 +63,7 @@ class Transaction(View):
         self.committed = self._handle.end(commits)
 
 
-class Store(View):
+class Store(_Writable):
     """One catalog of an open store, on one branch. Any number of threads may use it at once.
 
     A method that makes a commit returns once that is durable, and its report has the number as `Commit`. That is `None` if
@@ -66,6 +93,7 @@ class Store(View):
             for transaction in list(self._transactions):
                 with contextlib.suppress(Error):
                     transaction._end(commits=False)
+            _FILES.pop(self, None)
             self._handle.close()
 
     @contextlib.contextmanager
@@ -74,8 +102,8 @@ class Store(View):
 
         All that this thread or task does through the store is part of it, and so are the calls of its boto3 clients.
         """
-        if self._transaction():
-            raise Error("InvalidInputException", "a transaction is already open here; use that one")
+        if self._transaction() or any(other._thread == threading.get_ident() for other in list(self._transactions)):
+            raise Error("InvalidInputException", "this thread has a transaction open, so another would wait for ever; use that one")
         transaction = Transaction(self, message)
         try:
             _BEGUN.set((*_BEGUN.get(), transaction))
@@ -101,7 +129,7 @@ class Store(View):
     ) -> Json:
         """Stores files or folders as one commit: the AWS CLI's JSON, DDL, templates, Terraform's files or a snapshot."""
         report: Json = self._run(
-            "import", files=_files([path, *more], database, table, variables), prune=prune, message=message
+            "import", files=files([path, *more], database, table, variables), prune=prune, message=message
         )
         return report
 
@@ -127,9 +155,9 @@ class Store(View):
         )
         return report
 
-    def label(self, name: str, at: Revision | None = None) -> None:
-        """Names a commit, by default the latest, and keeps it from being pruned."""
-        self._run("label", name=name, at=None if at is None else revision_text(at))
+    def label(self, name: str, at: Revision | None = None, *, force: bool = False) -> None:
+        """Names a commit, by default the latest, and keeps it from being pruned. Moving a label takes `force`."""
+        self._run("label", name=name, force=force, at=None if at is None else revision_text(at))
 
     def branch(self, name: str, at: Revision | None = None) -> "Store":
         """Creates a branch, by default at the latest commit, and gives the store on it."""
@@ -164,15 +192,6 @@ class Store(View):
             )
         return report
 
-    def restore(
-        self, to: Revision, database: str | None = None, table: str | None = None, *, message: str | None = None
-    ) -> Json:
-        """Brings back the catalog, a database or a table as it was at a revision, as a new commit."""
-        report: Json = self._run(
-            "restore", to=revision_text(to), subject={"database": database, "table": table}, message=message
-        )
-        return report
-
     def import_model(
         self,
         *paths: Path,
@@ -181,25 +200,13 @@ class Store(View):
         message: str | None = None,
     ) -> Json:
         """Governs the new tables and columns in the files, or in the catalog, so that `audit` notices when they drift."""
-        report: Json = self._run("import_model", files=_files(paths, database, None, variables), message=message)
-        return report
-
-    def audit(
-        self,
-        *paths: Path,
-        database: str | None = None,
-        variables: Mapping[str, str] | None = None,
-        fail_on: str = "error",
-        partial: bool = False,
-    ) -> Json:
-        """Compares the files, or the catalog, with the governed model. Gives `passed`, `findings`, `waived` and `notes`, and stores nothing."""
-        report: Json = self._run(
-            "audit", files=_files(paths, database, None, variables), fail_on=fail_on, partial=partial
-        )
+        report: Json = self._run("import_model", files=files(paths, database, None, variables), message=message)
         return report
 
     def fork(self) -> "Store":
         """A private copy in memory, history and all, on which a change can be tried."""
+        if self._transaction():
+            raise Error("InvalidInputException", "a fork has only commits, so make it before or after the transaction")
         return Store(self._handle.fork())
 
 
@@ -243,4 +250,7 @@ def open(
         "warehouse": several(warehouse),
         "data": several(data),
     }
-    return Store(Handle(path, encode(options)))
+    store = Store(Handle(path, encode(options)))
+    if path is not None and os.path.isfile(path):
+        _FILES[store] = os.stat(path)
+    return store

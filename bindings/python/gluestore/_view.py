@@ -1,13 +1,16 @@
 """Reading a catalog."""
 
+import functools
 import json
 from collections.abc import Mapping
 from typing import Any
 
 from ._errors import Error
-from ._json import Json, Path, Revision, encode, revision_text
+from ._json import Json, Path, Revision, encode, files, revision_text
 from ._native import Handle
 from ._partitions import Partitions
+
+_check_members = functools.lru_cache(1024)(Handle.check_members)
 
 
 class View:
@@ -48,8 +51,9 @@ class View:
     def call(self, operation: str, /, **request: Any) -> Json:
         """Answers one request to Glue or Lake Formation, such as `call("GetTable", DatabaseName="lake", Name="events")`.
 
-        It takes what boto3 takes. The answer is Glue's JSON, so its times are seconds since the epoch.
+        A time is a `datetime` or seconds since the epoch. The answer is Glue's JSON, so its times are such seconds.
         """
+        _check_members(operation, tuple(request))
         succeeded, body = self._target().call(operation, encode(request))
         answer: Json = json.loads(body.decode())
         if not succeeded:
@@ -110,7 +114,21 @@ class View:
 
     def at(self, revision: Revision | None = None) -> "View":
         """The catalog as it was at a revision, or as it is now. The commit is not pruned while the view lives."""
-        return View(self._handle.at(None if revision is None else revision_text(revision)))
+        return View(self._target().at(None if revision is None else revision_text(revision)))
+
+    def audit(
+        self,
+        *paths: Path,
+        database: str | None = None,
+        variables: Mapping[str, str] | None = None,
+        fail_on: str = "error",
+        partial: bool = False,
+    ) -> Json:
+        """Compares the files, or the catalog, with the governed model. Gives `passed`, `findings`, `waived` and `notes`, and stores nothing."""
+        report: Json = self._run(
+            "audit", files=files(paths, database, None, variables), fail_on=fail_on, partial=partial
+        )
+        return report
 
     def snapshot(self, path: Path, *, secrets: bool = False) -> None:
         """Writes the catalog to one small file, which `open` and `mock_glue` can start from."""

@@ -34,7 +34,9 @@ def glue_store_options() -> dict[str, Any]:
 @pytest.fixture
 def glue_store(glue_store_options: dict[str, Any]) -> Iterator[Store]:
     """A new store in memory, which answers every boto3 client of Glue and Lake Formation."""
-    with mock_glue(**glue_store_options) as store:
+    mock = mock_glue(**glue_store_options)
+    mock._shares = False
+    with mock as store:
         yield store
 
 
@@ -77,4 +79,9 @@ def gluestore_server(_gluestore_branch: Server, monkeypatch: pytest.MonkeyPatch)
     # boto3's default session keeps the keys and the region that it first found.
     if boto3 := sys.modules.get("boto3"):
         monkeypatch.setattr(boto3, "DEFAULT_SESSION", None)
+    if "botocore" in sys.modules:
+        from . import _botocore, _mock
+
+        _botocore.intercept(_mock._answering)
+        monkeypatch.setattr(_botocore, "server_url", server.url)
     return server

@@ -9,7 +9,9 @@ use gluestore::governance::{Audit, Estate, Gate, Model};
 use gluestore::history::{Diff, Merge, Side};
 use gluestore::interchange::{DumpFormat, DumpOptions, Import, ImportOptions, dump};
 use gluestore::sql::Sql;
-use gluestore::{Catalog, Committed, Error, ErrorKind, Interrupt, Result, Revision, Transaction, View};
+use gluestore::{
+    Catalog, Committed, Error, ErrorKind, Interrupt, Result, Revision, Store, Transaction, View,
+};
 use gluestore_common::{environment, invalid};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -68,6 +70,7 @@ pub(crate) enum Command {
     Label {
         name: String,
         at: Option<String>,
+        force: bool,
     },
     Branch {
         name: String,
@@ -159,6 +162,7 @@ impl Files {
     /// The tables in the files, or without any those of the catalog.
     fn estate(&self, context: &Context<'_>) -> Result<Estate> {
         let estate = match &self.paths[..] {
+            [] if !context.is_latest && context.tx.is_none() => Estate::of_view(context.view.clone()),
             [] => Estate::of_catalog(context.catalog("an audit or an import of the model")?),
             paths => {
                 Estate::read(self.options(context).base(&context.view), |import| import.read_paths(paths))
@@ -195,6 +199,11 @@ impl Context<'_> {
             change(tx)
         });
         committed.map(Stored::from)
+    }
+
+    /// The store, once no other writer has it. Its own writes wait without looking at the interrupt.
+    fn idle_store(&self, work: &str) -> Result<&Store> {
+        self.catalog(work).and_then(|catalog| catalog.write(|_| Ok(())).map(|_| catalog.store()))
     }
 
     fn commit_at(&self, at: Option<String>) -> Result<u64> {
@@ -258,6 +267,9 @@ impl Command {
                 };
                 to_json(diff.to_vec()?)
             }
+            Self::Snapshot { path, .. } if Store::is_at(&path) => {
+                Err(invalid(format!("{} is a store; give the snapshot another name", path.display())))
+            }
             Self::Snapshot { path, secrets } => {
                 let options = DumpOptions::new().format(DumpFormat::Snapshot).secrets(secrets);
                 to_json(gluestore::replace_file(path, |file| {
@@ -268,15 +280,26 @@ impl Command {
                     })
                 })?)
             }
-            Self::Label { name, at } => {
-                to_json(context.catalog("a label")?.store().set_label(&name, context.commit_at(at)?)?)
+            Self::Label { name, at, force } => {
+                let (store, commit) = (context.idle_store("a label")?, context.commit_at(at)?);
+                match store
+                    .labels()?
+                    .into_iter()
+                    .find(|(own, named)| *own == name && *named != commit && !force)
+                {
+                    Some((_, named)) => Err(Error::new(
+                        ErrorKind::AlreadyExists,
+                        format!("the label {name:?} names commit {named}; give force=True to move it"),
+                    )),
+                    None => to_json(store.set_label(&name, commit)?),
+                }
             }
-            Self::Branch { name, at } => to_json(
-                context.catalog("a new branch")?.store().create_branch(&name, context.commit_at(at)?)?,
-            ),
+            Self::Branch { name, at } => {
+                to_json(context.idle_store("a new branch")?.create_branch(&name, context.commit_at(at)?)?)
+            }
             Self::Branches {} => to_json(view.catalog().store().branches()?),
             Self::DeleteBranch { name } => {
-                to_json(context.catalog("deleting a branch")?.store().delete_branch(&name)?)
+                to_json(context.idle_store("deleting a branch")?.delete_branch(&name)?)
             }
             Self::Merge { source, prefer, message } => {
                 let theirs = context.catalog("a merge")?.view_at(revision(&source)?)?;
@@ -303,7 +326,10 @@ impl Command {
                 to_json(context.write(Some(message), |tx| Model::edit(tx).import(&estate))?.report)
             }
             Self::Audit { files, fail_on, partial } => {
-                let (gate, catalog) = (fail_on.parse::<Gate>()?, context.catalog("an audit")?);
+                let (gate, catalog) = (
+                    fail_on.parse::<Gate>()?,
+                    if context.tx.is_some() { context.catalog("an audit")? } else { view.catalog() },
+                );
                 let audit =
                     Audit::new(catalog).partial(partial).record(false).run(&files.estate(&context)?)?;
                 let (waived, findings): (Vec<_>, Vec<_>) =

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use gluestore::glue::{Caller, Response};
+use gluestore::glue::{Caller, Glue, Response};
 use gluestore::{Catalog, Interrupt, Result, Revision, View};
 use gluestore_common::{Failure, ProcessLocal, Service, invalid};
 use pyo3::prelude::*;
@@ -80,9 +80,12 @@ impl Handle {
         let (service, caller) = (&state.service, caller.as_ref().unwrap_or(&state.service.caller));
         let owned = || (service.glue.clone(), operation.to_owned(), caller.clone(), body.to_vec());
         match &state.target {
-            Target::Commit(view) => Ok(py.detach(|| service.call_at(view, operation, caller, body))),
-            Target::Latest if state.running.is_idle() => {
-                Ok(py.detach(|| service.call(operation, caller, body)))
+            Target::Commit(view) => detached(py, || Ok(service.call_at(view, operation, caller, body))),
+            // A write may have to wait, unless it is in memory and nothing long is running.
+            Target::Latest
+                if state.running.is_idle() && (service.location.is_none() || Glue::only_reads(operation)) =>
+            {
+                detached(py, || Ok(service.call(operation, caller, body)))
             }
             Target::Latest => {
                 let (glue, operation, caller, body) = owned();
@@ -103,10 +106,19 @@ type HttpReply<'py> = (u16, Vec<(&'static str, String)>, Bound<'py, PyBytes>);
 #[pymethods]
 impl Handle {
     #[new]
-    fn new(py: Python<'_>, path: Option<PathBuf>, options: &str) -> PyResult<Self> {
-        detached(py, || {
-            Ok(Self::of(Service::open(path.as_deref(), options)?, Target::Latest, &Running::default()))
-        })
+    fn new(py: Python<'_>, path: Option<PathBuf>, options: String) -> PyResult<Self> {
+        let service =
+            interruptible(py, move |interrupt| Ok(Service::open(path.as_deref(), &options, interrupt)?))?;
+        Ok(Self::of(service, Target::Latest, &Running::default()))
+    }
+
+    #[staticmethod]
+    fn check_members(operation: &str, members: Vec<String>) -> PyResult<()> {
+        gluestore_common::check_members(operation, &members).map_err(raised)
+    }
+
+    fn is_inherited(&self) -> bool {
+        self.0.is_inherited()
     }
 
     /// Gives whether it succeeded, and the JSON.
@@ -161,22 +173,30 @@ impl Handle {
     }
 
     /// Its account, region, branch and commit, and the store's path.
-    fn describe(&self, py: Python<'_>) -> PyResult<(String, String, String, u64, Option<PathBuf>)> {
+    fn describe(&self, py: Python<'_>) -> PyResult<(String, String, String, u64, Option<String>)> {
         let state = self.state()?;
         detached(py, || {
             let view = state.view(&Interrupt::new())?;
             let catalog = view.catalog();
             let [account, region, branch] =
                 [catalog.account(), catalog.region(), catalog.branch()].map(str::to_owned);
-            Ok((account, region, branch, view.commit(), catalog.store().path().map(PathBuf::from)))
+            Ok((account, region, branch, view.commit(), state.service.location.clone()))
         })
     }
 
     fn at(&self, py: Python<'_>, revision: Option<&str>) -> PyResult<Self> {
         let state = self.state()?;
         detached(py, || {
-            let (catalog, revision) = (state.catalog()?, revision.map(str::parse::<Revision>).transpose()?);
-            let view = revision.map_or_else(|| catalog.view(), |revision| catalog.view_at(revision))?;
+            let (now, revision) =
+                (state.view(&Interrupt::new())?, revision.map(str::parse::<Revision>).transpose()?);
+            let view = match (revision, &state.target) {
+                (Some(revision), Target::Transaction(_)) => state.catalog()?.view_at(revision)?,
+                (Some(revision), _) => now.catalog().view_at(revision)?,
+                (None, Target::Transaction(_)) => {
+                    Err(invalid("an open transaction has no commit yet; give at a revision"))?
+                }
+                (None, _) => now,
+            };
             Ok(Self::of(state.service.clone(), Target::Commit(view), &state.running))
         })
     }
@@ -214,8 +234,7 @@ impl Handle {
             return Err(raised(invalid("no transaction is open")));
         };
         let commit = open.end(py, commits)?;
-        // This starts the crawls that the transaction asked for. If it fails, the next call that changes a run does so.
-        let _ = py.detach(|| state.service.tick());
+        py.detach(|| state.service.resume_crawls());
         Ok(commit)
     }
 

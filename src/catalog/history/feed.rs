@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use crate::base::error::{Error, Result};
 use crate::catalog::{CommitInfo, Store};
-use crate::engine::CommitId;
+use crate::engine::{CommitId, lost_in_failover};
 
 /// A store's commits in order and without gaps, those of other processes too.
 ///
@@ -28,6 +28,8 @@ use crate::engine::CommitId;
 pub struct Feed {
     store: Store,
     last: u64,
+    /// That commit's id, unless it has been pruned, and the engine's era in which it was there.
+    seen: (Option<CommitId>, u64),
 }
 
 impl Store {
@@ -53,9 +55,9 @@ impl Store {
 
     fn feed_after(&self, commit: u64) -> Result<Feed> {
         let reader = self.engine().reader()?;
-        let latest = reader.head().commit;
+        let (latest, seen) = (reader.head().commit, (CommitId::read(&reader, commit).ok(), reader.era()));
         reader.at(if commit < latest { commit + 1 } else { commit })?;
-        Ok(Feed { store: self.clone(), last: commit })
+        Ok(Feed { store: self.clone(), last: commit, seen })
     }
 }
 
@@ -64,16 +66,35 @@ impl Feed {
     ///
     /// The error is [`Replaced`](crate::ErrorKind::Replaced) if no more can come, as the store's file is no longer at its path.
     pub fn next_within(&mut self, timeout: Duration) -> Result<Option<CommitInfo>> {
-        let (engine, began) = (self.store.engine(), Instant::now());
-        while engine.reader()?.head().commit <= self.last {
-            engine.check_file()?;
+        let (store, began) = (self.store.clone(), Instant::now());
+        while self.latest_commit()? <= self.last {
+            store.engine().check_file()?;
             match timeout.saturating_sub(began.elapsed()) {
                 Duration::ZERO => return Ok(None),
-                left => engine.await_commit(self.last, left.min(Duration::from_secs(3600))),
+                left => store.engine().await_commit(self.last, left.min(Duration::from_secs(3600))),
             }
         }
-        let commit = self.store.commit_info(self.last + 1)?;
-        self.last = commit.number;
+        let commit = store.commit_info(self.last + 1)?;
+        if store.engine().is_remote() {
+            self.latest_commit()?;
+        }
+        (self.last, self.seen.0) = (commit.number, Some(commit.id));
         Ok(Some(commit))
+    }
+
+    /// The number of the last commit that was given.
+    pub(crate) fn position(&self) -> u64 {
+        self.last
+    }
+
+    /// It fails if a database has lost the last commit that was given.
+    fn latest_commit(&mut self) -> Result<u64> {
+        let (latest, era) =
+            self.store.engine().reader().map(|reader| (reader.head().commit, reader.era()))?;
+        if era != self.seen.1 {
+            self.store.resolve_id(self.seen.0.ok_or_else(lost_in_failover)?)?;
+            self.seen.1 = era;
+        }
+        Ok(latest)
     }
 }

@@ -1,7 +1,7 @@
 //! Decoded objects. Every key names immutable content, so nothing here is ever invalidated.
 
 use std::hash::Hash;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use quick_cache::Weighter;
@@ -26,6 +26,9 @@ pub(crate) struct Caches {
     /// These two are what each read of a partition needs.
     pub(in crate::catalog) last_table: Last<(u64, u64), LoadedTable>,
     pub(in crate::catalog) last_shape: Last<BlobId, Shape>,
+    store_bytes: usize,
+    /// Those of the engine's next era, in which the same keys name other content.
+    next: OnceLock<Box<Self>>,
 }
 
 impl Caches {
@@ -39,7 +42,22 @@ impl Caches {
             shapes: WeightedCache::new(store_bytes / 32),
             last_table: Last(PerThread::default()),
             last_shape: Last(PerThread::default()),
+            store_bytes,
+            next: OnceLock::new(),
         }
+    }
+
+    #[inline]
+    pub(crate) fn of_era(&self, era: u64) -> &Self {
+        (0..era).fold(self, |caches, _| caches.next.get_or_init(|| caches.successor()))
+    }
+
+    #[cold]
+    fn successor(&self) -> Box<Self> {
+        let Self { tables, signatures, columns, formats, shapes, .. } = self;
+        let _ =
+            (tables.0.clear(), signatures.0.clear(), columns.0.clear(), formats.0.clear(), shapes.0.clear());
+        Box::new(Self::new(self.store_bytes))
     }
 }
 

@@ -9,7 +9,7 @@ use super::collect::collect;
 use crate::base::error::{Error, Result};
 use crate::base::new_file::write_new;
 use crate::catalog::Store;
-use crate::catalog::store::scratch_file;
+use crate::catalog::store::{scratch_file, write_new_store};
 use crate::engine::{Identity, Maintenance};
 
 /// What a compaction did.
@@ -68,13 +68,18 @@ impl Store {
         })
     }
 
-    /// Writes a compacted copy to a new file, and leaves this store and its writers alone.
+    /// Writes a compacted copy to a new file or to a URL, and leaves this store and its writers alone.
     pub fn compact_into(&self, path: impl AsRef<Path>, rule: Retention) -> Result<CompactReport> {
-        write_new(path.as_ref(), |file| self.compact_copy(file, rule))
+        write_new_store(path.as_ref(), |file| self.compact_copy(file, rule))
     }
 
-    /// Writes a copy, history and all, to a new file that appears only once it is whole.
+    /// Writes a copy, history and all, to a new file or to a URL. It appears only once it is whole.
     pub fn copy_to(&self, path: impl AsRef<Path>) -> Result<()> {
+        if Self::is_url(&path) {
+            let copy = Self::options().retention_interval(None).open(&path)?;
+            let copied = copy.engine().copy_from(self.engine(), Identity::Same).and(copy.close());
+            return copied.map_err(|error| error.within(Self::display(&path)));
+        }
         write_new(path.as_ref(), |file| self.copy_into(file, Identity::Same)?.close())
     }
 

@@ -8,7 +8,6 @@ use super::collect::collect;
 use crate::base::codec::malformed;
 use crate::base::error::{Error, ErrorKind, Quoted, Result};
 use crate::catalog::history::revision::AGE_UNITS;
-use crate::catalog::storage::{document, keys};
 use crate::catalog::{Revision, Store};
 use crate::engine::Maintenance;
 
@@ -96,14 +95,12 @@ struct StoredRule {
     versions: Option<String>,
 }
 
-fn rule_key() -> Vec<u8> {
-    keys::named(&[keys::SETTING], "retention")
-}
+const SETTING: &str = "retention";
 
 impl Store {
     /// The rule that the store holds.
     pub fn retention(&self) -> Result<Retention> {
-        let stored: StoredRule = document::get(&self.engine().reader()?, &rule_key())?.unwrap_or_default();
+        let stored: StoredRule = self.setting(SETTING)?;
         let parse = |text: Option<String>| text.map(|text| text.parse().map_err(|_| malformed())).transpose();
         Ok(Retention { history: parse(stored.history)?, versions: parse(stored.versions)? })
     }
@@ -112,8 +109,7 @@ impl Store {
     /// [background](crate::OpenOptions::retention_interval). Setting it makes no commit.
     pub fn set_retention(&self, rule: Retention) -> Result<()> {
         let [history, versions] = [rule.history, rule.versions].map(|keep| keep.map(|keep| keep.to_string()));
-        let row = document::encode(&StoredRule { history, versions })?;
-        self.engine().write(|txn| txn.write(&rule_key(), Some(&row)))?;
+        self.change_setting(SETTING, |rule| *rule = StoredRule { history, versions })?;
         self.start_background_if_needed()
     }
 

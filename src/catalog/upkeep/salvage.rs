@@ -9,7 +9,6 @@ use super::Counts;
 use super::stats::kind_of;
 use crate::base::codec::Decoder;
 use crate::base::error::{ErrorKind, Quoted, Result};
-use crate::base::new_file::write_new;
 use crate::catalog::history::{Merge, Side};
 use crate::catalog::kinds::partition::row::{Creation, RowDecoder};
 use crate::catalog::kinds::table::record::{TableHead, blobs_of_version};
@@ -245,7 +244,12 @@ impl Store {
     /// program should be writing to it.
     pub fn salvage(damaged: impl AsRef<Path>, new: impl AsRef<Path>) -> Result<SalvageReport> {
         let (damaged, new) = (damaged.as_ref(), new.as_ref());
-        write_new(new, |file| {
+        if Self::is_url(damaged) {
+            return Err(crate::base::error::Error::invalid(
+                "salvage reads a file; for a store in PostgreSQL, restore a backup",
+            ));
+        }
+        crate::catalog::store::write_new_store(new, |file| {
             let (settings, clock) = Self::options().into_parts();
             let damaged_store = Engine::salvage(damaged, scratch_file(Some(new))?, settings, clock);
             let damaged_store = damaged_store.map_err(|error| error.within(damaged.display()))?;

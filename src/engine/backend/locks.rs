@@ -1,6 +1,6 @@
 //! Named locks, among this process's threads and between processes.
 //!
-//! Each is one byte of the store's file, far past its end, so a killed process leaves none behind.
+//! In a file each is one byte, far past its end, so a killed process leaves none behind. A database has its own, as [`Remote`].
 //! Whoever needs both takes [`LockName::Write`] before [`LockName::Checkpoint`].
 
 use std::ops::{Bound, Range};
@@ -10,9 +10,9 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
-use super::disk::Storage;
-use super::io;
+use super::file::{Storage, io};
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::interrupt::Interrupt;
 use crate::base::sync::{Mutex, thread};
 
 /// redb leaves the bytes from 896 to 1024 above 2^62 alone. Format 1 has its write lock at this one too.
@@ -39,6 +39,8 @@ pub(in crate::engine) enum LockName {
     Record(u64),
     /// The same for this transaction of redb.
     Root(u64),
+    /// The right to hand runs to an executor. Only a database has it.
+    Runs,
     /// Shared by those who are reading this commit.
     Commit(u64),
 }
@@ -53,6 +55,7 @@ impl LockName {
             Self::Writable => FIRST + 5,
             Self::PagesPinned => FIRST + 6,
             Self::PagesReused => FIRST + 7,
+            Self::Runs => FIRST + 8,
             Self::Record(number) => RECORDS + number % COMMITS,
             Self::Root(id) => ROOTS + id % COMMITS,
             Self::Commit(number) => COMMITS + number % COMMITS,
@@ -65,11 +68,12 @@ pub(in crate::engine) struct BusyTimeout {
     began: Instant,
     timeout: Duration,
     pause: Duration,
+    interrupt: Option<Interrupt>,
 }
 
 impl BusyTimeout {
     pub(in crate::engine) fn new(timeout: Duration) -> Self {
-        Self { began: Instant::now(), timeout, pause: Duration::from_micros(50) }
+        Self { began: Instant::now(), timeout, pause: Duration::from_micros(50), interrupt: None }
     }
 
     fn sleep(&mut self) {
@@ -79,13 +83,31 @@ impl BusyTimeout {
 
     /// Returns false, at once, when the time is up.
     pub(in crate::engine) fn wait(&mut self) -> bool {
-        let has_time = self.began.elapsed() < self.timeout;
+        let has_time = self.began.elapsed() < self.timeout
+            && self.interrupt.iter().try_for_each(Interrupt::check).is_ok();
         has_time.then(|| self.sleep());
         has_time
     }
 }
 
+/// What a database holds until it is dropped.
+pub(super) type Held = Box<dyn Send + Sync>;
+
+/// Locks between machines. They are lost when their holder falls silent, so nothing may rely on them to keep the store whole.
+pub(super) trait Remote: Send + Sync {
+    /// `None` if another process still has it after this long.
+    fn lock(self: Arc<Self>, name: LockName, wait: Duration) -> Result<Option<Held>>;
+    fn share(self: Arc<Self>, name: LockName) -> Result<Held>;
+    /// How often sharing has had to wait for any pruning to end.
+    fn waits_for_pruning(&self) -> u64;
+    /// Whether this process has had the write lock for long enough that others should get their turn.
+    fn has_had_its_turn(&self) -> bool;
+    /// The commits that other processes are reading. They can begin to read no earlier one while the fence is held.
+    fn fence(self: Arc<Self>, wait: Duration) -> Result<Option<(Held, Vec<Range<u64>>)>>;
+}
+
 pub(in crate::engine) struct Locks {
+    remote: Option<Arc<dyn Remote>>,
     /// `None` if no other process can have the file.
     file: Option<Storage>,
     /// This process's holders of each byte. The system does not show a handle its own locks.
@@ -95,10 +117,10 @@ pub(in crate::engine) struct Locks {
 }
 
 /// It is released when it is dropped.
-pub(in crate::engine) struct Lock(Arc<Locks>, u64);
+pub(crate) struct Lock(Arc<Locks>, u64, Option<Held>);
 
 /// Commits that no other process can begin to read while it lives.
-pub(in crate::engine) struct Fence(Arc<Locks>, Vec<Range<u64>>);
+pub(in crate::engine) struct Fence(Arc<Locks>, Vec<Range<u64>>, Option<Held>);
 
 /// redb remembers each lock by its bounds, so they must be spelled as in [`Locks::unlock`].
 fn only(byte: u64) -> (Bound<u64>, Bound<u64>) {
@@ -111,11 +133,29 @@ impl Locks {
     }
 
     pub(super) fn private(timeout: Duration) -> Self {
-        Self { file: None, held: Mutex::default(), timeout, waits: AtomicBool::new(true) }
+        Self { remote: None, file: None, held: Mutex::default(), timeout, waits: AtomicBool::new(true) }
     }
 
+    pub(super) fn through(remote: Arc<dyn Remote>, timeout: Duration) -> Self {
+        Self { remote: Some(remote), ..Self::private(timeout) }
+    }
+
+    #[inline]
     pub(in crate::engine) fn are_shared(&self) -> bool {
-        self.file.is_some()
+        self.file.is_some() || self.remote.is_some()
+    }
+
+    /// A number that changes whenever a commit may have been pruned just before it was shared. A file has none, as that is always so.
+    #[inline]
+    pub(in crate::engine) fn waits_for_pruning(&self) -> Option<u64> {
+        self.remote.as_ref().map(|remote| remote.waits_for_pruning())
+    }
+
+    /// Adds the database's lock to that of this process.
+    fn with_remote(&self, mut lock: Lock, name: LockName, wait: Duration) -> Result<Option<Lock>> {
+        let Some(remote) = &self.remote else { return Ok(Some(lock)) };
+        lock.2 = Arc::clone(remote).lock(name, wait)?;
+        Ok(lock.2.is_some().then_some(lock))
     }
 
     /// For a file whose other locks then need not reach the system.
@@ -139,16 +179,21 @@ impl Locks {
         };
         Ok(is_granted.then(|| {
             *held.entry(byte).or_default() += 1;
-            Lock(Arc::clone(self), byte)
+            Lock(Arc::clone(self), byte, None)
         }))
     }
 
     pub(in crate::engine) fn try_lock(self: &Arc<Self>, name: LockName) -> Result<Option<Lock>> {
-        self.try_byte(name.byte(), false)
+        self.try_byte(name.byte(), false)?
+            .map_or(Ok(None), |lock| self.with_remote(lock, name, Duration::ZERO))
     }
 
     pub(in crate::engine) fn try_share(self: &Arc<Self>, name: LockName) -> Result<Option<Lock>> {
-        self.try_byte(name.byte(), true)
+        let mut lock = self.try_byte(name.byte(), true)?;
+        if let Some((lock, remote)) = lock.as_mut().zip(self.remote.as_ref()) {
+            lock.2 = Some(Arc::clone(remote).share(name)?);
+        }
+        Ok(lock)
     }
 
     /// Tries until `attempt` succeeds. The time counts only while it is another process that holds the byte.
@@ -181,7 +226,23 @@ impl Locks {
 
     /// Waits for the write lock or the checkpoint lock. A holder cannot take it again before a waiter has had it.
     pub(in crate::engine) fn lock(self: &Arc<Self>, name: LockName) -> Result<Lock> {
-        let (byte, deadline) = (name.byte(), &mut BusyTimeout::new(self.timeout));
+        self.lock_unless(name, None)
+    }
+
+    /// The same, but it gives up once `interrupt` is triggered.
+    pub(in crate::engine) fn lock_unless(
+        self: &Arc<Self>,
+        name: LockName,
+        interrupt: Option<&Interrupt>,
+    ) -> Result<Lock> {
+        let lock = self
+            .lock_here(name, BusyTimeout { interrupt: interrupt.cloned(), ..BusyTimeout::new(self.timeout) });
+        interrupt.into_iter().try_for_each(Interrupt::check)?;
+        self.with_remote(lock?, name, self.timeout)?.ok_or_else(|| self.busy())
+    }
+
+    fn lock_here(self: &Arc<Self>, name: LockName, mut deadline: BusyTimeout) -> Result<Lock> {
+        let (byte, deadline) = (name.byte(), &mut deadline);
         if !self.is_wanted(name)
             && let Some(lock) = self.try_byte(byte, false)?
         {
@@ -219,6 +280,8 @@ impl Locks {
     /// Whether someone is waiting in [`Locks::lock`].
     pub(in crate::engine) fn is_wanted(&self, name: LockName) -> bool {
         self.is_byte_held(name.byte() + 1).unwrap_or(false)
+            || (matches!(name, LockName::Write)
+                && self.remote.as_ref().is_some_and(|remote| remote.has_had_its_turn()))
     }
 
     /// From now on, a lock that another process holds is refused at once.
@@ -231,7 +294,16 @@ impl Locks {
         self: &Arc<Self>,
         mut pending: Vec<Range<u64>>,
     ) -> Result<(Fence, Vec<u64>)> {
-        let (mut fence, mut in_use) = (Fence(Arc::clone(self), Vec::new()), Vec::new());
+        let (mut fence, mut in_use) = (Fence(Arc::clone(self), Vec::new(), None), Vec::new());
+        if let Some(remote) = &self.remote {
+            let (held, read) = Arc::clone(remote).fence(self.timeout)?.ok_or_else(|| self.busy())?;
+            for (wanted, read) in
+                pending.iter().flat_map(|wanted| read.iter().map(move |read| (wanted, read)))
+            {
+                in_use.extend(wanted.start.max(read.start)..wanted.end.min(read.end));
+            }
+            fence.2 = Some(held);
+        }
         // Locks cannot be listed, so a range that has one is halved until that is found.
         while let Some((commits, file)) = pending.pop().zip(self.file.as_ref()) {
             let bytes = LockName::Commit(commits.start).byte()..LockName::Commit(commits.end).byte();
@@ -260,7 +332,8 @@ impl Locks {
 
 impl Drop for Lock {
     fn drop(&mut self) {
-        let Self(locks, byte) = self;
+        let Self(locks, byte, remote) = self;
+        drop(remote.take());
         let mut held = locks.held.lock();
         match held.get_mut(byte) {
             Some(holders @ 2..) => *holders -= 1,

@@ -126,6 +126,8 @@ impl Tally {
     }
 }
 
+type MayRead<'w> = &'w (dyn Fn(&str) -> Result<()> + Sync);
+
 pub(super) struct Walker<'w> {
     pub(super) crawl: &'w Crawl,
     pub(super) target: &'w Target,
@@ -135,7 +137,7 @@ pub(super) struct Walker<'w> {
     pub(super) cache: &'w Cache,
     pub(super) tally: &'w Tally,
     /// Whether the crawl's role may read the file at a URL.
-    pub(super) may_read: Option<&'w (dyn Fn(&str) -> Result<()> + Sync)>,
+    pub(super) may_read: Option<MayRead<'w>>,
     pub(super) layouts: Mutex<HashSet<Arc<Layout>>>,
     /// Whether a folder could not be listed.
     pub(super) is_partial: AtomicBool,

@@ -118,6 +118,13 @@ fn count_values(json: &[u8]) -> usize {
     count
 }
 
+fn past_is_fixed(operation: &str, view: &View) -> Error {
+    Error::new(
+        ErrorKind::ReadOnly,
+        format!("{operation} writes, and this is a view of commit {}.", view.commit()),
+    )
+}
+
 fn fold_columns(columns: &mut Option<Columns>) {
     let has_capitals =
         |columns: &&mut Columns| columns.iter().any(|column| folded(&column.name) != *column.name);
@@ -138,9 +145,15 @@ impl<'a> Call<'a> {
             let message = format!("gluestore does not support the operation {}.", Quoted(operation));
             return Fault::new("UnknownOperationException", message).into_response();
         };
+        // Some write a file before their transaction.
+        if let Scope::View(view) = scope
+            && !Glue::only_reads(operation.0)
+        {
+            return past_is_fixed(operation.0, view).into();
+        }
         let on_main = match &caller.branch {
             Some(branch) if glue.authorizer.is_some() && operation.2.is_about_permissions(operation.0) => {
-                if !["Get", "List", "Describe"].iter().any(|verb| operation.0.starts_with(verb)) {
+                if !Glue::only_reads(operation.0) {
                     let message = format_args!(
                         "The permissions of main govern the branch {branch}. Change them on main."
                     );
@@ -279,11 +292,7 @@ impl<'a> Call<'a> {
                 });
                 committed.map(drop)
             }
-            Scope::View(view) => {
-                let message =
-                    format!("{} writes, and this is a view of commit {}.", self.operation, view.commit());
-                Err(Error::new(ErrorKind::ReadOnly, message))
-            }
+            Scope::View(view) => Err(past_is_fixed(self.operation, view)),
             Scope::Transaction(_, in_transaction) => in_transaction(&mut run),
         };
         match (written, outcome) {

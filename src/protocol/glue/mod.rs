@@ -279,6 +279,24 @@ impl Glue {
         Self { keys: Some(Arc::new(keys)), ..self }
     }
 
+    /// The same settings on another store, such as a fork.
+    #[must_use]
+    pub fn on_store(&self, store: Store) -> Self {
+        let (transitions, rules, rankings) = Default::default();
+        let glue = Self {
+            store,
+            transitions,
+            rules,
+            rankings,
+            #[cfg(feature = "iceberg")]
+            holders: Arc::default(),
+            ..self.clone()
+        };
+        #[cfg(feature = "runs")]
+        let glue = glue.runs(self.runner.options.clone());
+        glue
+    }
+
     /// The store being served.
     pub fn store(&self) -> &Store {
         &self.store
@@ -287,6 +305,18 @@ impl Glue {
     /// The names of the operations that [`Glue::call`] answers, Lake Formation's among them.
     pub fn operations() -> impl Iterator<Item = &'static str> {
         operations::all().map(|(name, ..)| *name)
+    }
+
+    /// Whether an operation changes nothing.
+    pub fn only_reads(operation: &str) -> bool {
+        ["Get", "BatchGet", "List", "Search", "Query", "Describe", "Check"]
+            .iter()
+            .any(|verb| operation.starts_with(verb))
+    }
+
+    /// Whether an operation's request has a member of this name. [`Glue::call`] ignores any other, as AWS does.
+    pub fn takes(operation: &str, member: &str) -> bool {
+        crate::exchange::service_model::takes(operation, member)
     }
 
     /// Answers one request, such as `GetTable`. A write is durable when this returns.

@@ -60,7 +60,6 @@ const PAGES: &[(&str, Builder)] = &[
 /// What the pages remember between requests.
 #[derive(Default)]
 pub(super) struct Memory {
-    sessions: session::Sessions,
     surveys: partitions::Surveys,
 }
 
@@ -135,19 +134,19 @@ async fn show(State(service): State<Arc<Service>>, request: Request) -> axum::re
         let admitted =
             service.admission.admit(body, super::Demand::Read, service.server.request_timeout).await?;
         let address = Address::of(&parts.uri);
-        let caller = match &service.server.principals {
-            None => None,
-            Some(_) => {
-                let caller = service.pages.sessions.caller(&parts, &service.server.caller.region);
-                Some(
-                    service
-                        .server
-                        .placed(caller.ok_or_else(|| session::form(&address.to_string(), None))?, &parts),
-                )
+        let own = Arc::clone(&service);
+        let page = move || {
+            let _admitted = admitted;
+            let server = &own.server;
+            let signed_in = server
+                .principals_now()
+                .map(|principals| session::caller(server, &principals, &parts, &address.to_string()));
+            match signed_in.transpose() {
+                Ok(caller) => render(&own, caller.map(|caller| server.placed(caller, &parts)), &address),
+                Err(form) => form,
             }
         };
-        let own = Arc::clone(&service);
-        Ok(service.on_own_thread(move || (render(&own, caller, &address), admitted).0).await)
+        Ok(service.on_own_thread(page).await)
     };
     let answer = answer.await.unwrap_or_else(|refusal| refusal);
     service.metrics.record("page", &answer, began.elapsed());

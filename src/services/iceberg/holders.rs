@@ -23,6 +23,7 @@ pub(crate) struct Holders(Mutex<Index>);
 struct Index {
     /// The last commit that it has taken in.
     commit: Option<u64>,
+    era: u64,
     /// By canonical folder and table id, the newest version that points there, and its file.
     folders: HashMap<String, BTreeMap<u64, (VersionId, String)>>,
 }
@@ -42,6 +43,10 @@ fn folder_of(file: &str) -> &str {
 
 impl Index {
     fn catch_up(&mut self, store: &Store) -> Result<()> {
+        let era = store.engine().reader()?.era();
+        if era != self.era {
+            *self = Self { era, ..Self::default() };
+        }
         // A table's versions come together, and resolving a folder may ask the file system.
         let mut last = (String::new(), None);
         let latest = store.each_pointer(self.commit, &mut |id, version, file| {

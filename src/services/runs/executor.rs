@@ -19,7 +19,7 @@ const STORE_ATTEMPTS: u32 = 60;
 /// Does the real work of jobs and crawls. Any function of this shape is one.
 ///
 /// A run that was under way when the process ended is handed over again, with the same id. Only one process of
-/// those that share a store should have an executor.
+/// those that share a file should have an executor. The nodes of a store in PostgreSQL take turns.
 pub trait Executor: Send + Sync + 'static {
     /// It is called on a thread of its own, once the run's start is durable. A panic fails the run.
     fn run(&self, work: &Work) -> Ending;
@@ -110,7 +110,16 @@ impl Runner {
     fn hand_over(self: &Arc<Self>, catalog: &Catalog) -> Result<()> {
         // It is held from before the read, or a run that has just ended could seem new.
         let mut executing = self.executing.lock();
-        let view = catalog.view()?;
+        let (mut view, mut turn) = (catalog.view()?, self.turn.lock().upgrade());
+        if turn.is_none()
+            && catalog.store().engine().is_remote()
+            && Run::active(&view, None).any(|run| run.is_ok_and(|run| run.is_executed))
+        {
+            let Some(lock) = catalog.store().engine().try_lock_runs()? else { return Ok(()) };
+            *self.turn.lock() = Arc::downgrade(turn.insert(Arc::new(lock)));
+            // The node before may have just ended a run.
+            view = catalog.view()?;
+        }
         for run in Run::active(&view, None) {
             let mut work = Work { catalog: catalog.clone(), run: run?, definition: Value::Null };
             if let Some(executor) = self.options.executor_of(work.subject())
@@ -120,9 +129,10 @@ impl Runner {
                 let (kind, name) = work.run.subject.parts();
                 work.definition = kind.get(&view, name).if_present()?.unwrap_or_default();
                 let (address, runner, executor) = (work.address(), Arc::clone(self), Arc::clone(executor));
-                let thread = std::thread::Builder::new().name("gluestore-run".to_owned());
+                let (thread, turn) =
+                    (std::thread::Builder::new().name("gluestore-run".to_owned()), turn.clone());
                 thread
-                    .spawn(move || runner.execute(&*executor, &work))
+                    .spawn(move || (runner.execute(&*executor, &work), drop(turn)))
                     .map_err(|cause| crate::base::error::Error::io("start a thread", cause))?;
                 executing.insert(address);
             }

@@ -29,6 +29,8 @@ pub(crate) struct Runner {
     waiting: Mutex<Option<(u64, CatalogNames)>>,
     /// The branch's id, and the account, region and id of each run that this process is executing.
     pub(super) executing: Mutex<HashSet<(u64, [Text; 3])>>,
+    /// The lock that the threads of those hold, in a store that several nodes serve.
+    pub(super) turn: Mutex<std::sync::Weak<crate::engine::Lock>>,
 }
 
 impl Runner {
@@ -163,7 +165,7 @@ impl Runner {
         addresses.iter().try_for_each(|[account, region]| self.tick(&store.catalog_for(account, region)?))
     }
 
-    fn tick(self: &Arc<Self>, catalog: &Catalog) -> Result<()> {
+    pub(crate) fn tick(self: &Arc<Self>, catalog: &Catalog) -> Result<()> {
         let view = catalog.view()?;
         if self.is_behind(&view, time_in(&view)?)? {
             return self.write(catalog, |_| Ok(()));

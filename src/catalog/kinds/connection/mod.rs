@@ -1,5 +1,6 @@
 //! Connections. Their secrets are kept apart from them, without history.
 
+mod rotation;
 mod secrets;
 
 use serde_json::{Value, json};

@@ -6,7 +6,6 @@ use std::path::Path;
 use super::{Backup, Generation};
 use crate::base::codec::Decoder;
 use crate::base::error::{Error, ErrorKind, ObjectKind, Result};
-use crate::base::new_file::write_new;
 use crate::catalog::store::scratch_file;
 use crate::catalog::{Revision, Store};
 use crate::engine::{Engine, Maintenance, Part};
@@ -28,7 +27,7 @@ impl Backup {
             Some(Revision::Time(time)) => generation.time > *time,
             _ => false,
         });
-        write_new(new.as_ref(), |file| {
+        crate::catalog::store::write_new_store(new.as_ref(), |file| {
             let store = self.assemble(first.unwrap_or(newest), file)?;
             let latest = *store.history()?.end();
             let commit = revision.map_or(Ok(latest), |revision| store.resolve_on_any_branch(revision))?;

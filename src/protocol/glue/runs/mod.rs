@@ -100,6 +100,11 @@ impl Glue {
         self.runner.tick_all(&self.store)
     }
 
+    /// The same for one catalog, which may be on a branch.
+    pub fn tick_catalog(&self, catalog: &Catalog) -> Result<()> {
+        self.runner.tick(catalog)
+    }
+
     /// Moves the clock of a catalog's runs and schedules ahead, for good, and gives its new time. Commits keep the store's time.
     pub fn advance_clock(&self, catalog: &Catalog, by: Duration) -> Result<Timestamp> {
         self.runner.advance(catalog, by)

@@ -105,8 +105,7 @@ impl RuleCache {
     pub(crate) fn at(&self, view: &View) -> Result<Arc<Rules>> {
         let address = [view.catalog().account(), view.catalog().region()].map(Text::from);
         let known = self.0.lock().get(&address).cloned();
-        if let Some((_, rules)) = known.as_ref().filter(|(commit, _)| Some(*commit) == view.settled_commit())
-        {
+        if let Some((_, rules)) = known.as_ref().filter(|(commit, _)| Some(*commit) == view.cache_key()) {
             return Ok(Arc::clone(rules));
         }
         let (_, fingerprint) = view.collection_summary(Category::Permission.collection())?;
@@ -127,7 +126,7 @@ impl RuleCache {
                 has_records: super::grants::RECORDS.list(view, "", "").next().transpose()?.is_some(),
             }),
         };
-        let (Some(commit), mut all) = (view.settled_commit(), self.0.lock()) else { return Ok(rules) };
+        let (Some(commit), mut all) = (view.cache_key(), self.0.lock()) else { return Ok(rules) };
         if all.len() >= Self::MAX_CATALOGS {
             all.clear();
         }

@@ -63,11 +63,11 @@ impl Drop for Opened {
 }
 
 /// One transaction. Dropping it abandons its changes.
-pub(crate) struct Writer {
+pub(in crate::engine) struct Writer {
     transaction: WriteTransaction,
     opened: Opened,
     _reusing: Option<Lock>,
-    pub(in crate::engine) lock: Arc<Lock>,
+    _lock: Arc<Lock>,
 }
 
 /// A savepoint keeps redb from reusing the pages of its own and of every later transaction.
@@ -83,12 +83,6 @@ fn keep_pages(transaction: &WriteTransaction, is_pinned: bool) -> Result<(), red
 }
 
 impl Backend {
-    /// Keeps the pages of every state that is read from now on, for a copy that needs them all.
-    pub(in crate::engine) fn pin_pages(&self) -> Result<Lock> {
-        let pin = self.locks.try_share(LockName::PagesPinned)?.ok_or_else(super::in_use)?;
-        self.locks.await_release(LockName::PagesReused).map(|()| pin)
-    }
-
     /// `None` if pages are pinned. A pin that comes later waits for the lock.
     fn lock_for_reuse(&self) -> Result<Option<Lock>> {
         let lock = self.locks.try_lock(LockName::PagesReused)?;
@@ -104,7 +98,7 @@ impl Backend {
         let (reusing, opened) = (self.lock_for_reuse()?, Opened::new(self, state)?);
         let transaction = opened.begin()?;
         opened.run(|| keep_pages(&transaction, reusing.is_none()))?;
-        Ok(Writer { transaction, opened, _reusing: reusing, lock })
+        Ok(Writer { transaction, opened, _reusing: reusing, _lock: lock })
     }
 
     /// Makes an empty file an empty store.
@@ -112,7 +106,7 @@ impl Backend {
         let writer = self.write_on(None, Arc::new(self.locks.lock(LockName::Checkpoint)?))?;
         writer.set_fact(FORMAT_KEY, FORMAT)?;
         writer.opened.run(|| Ok(writer.transaction.open_table(CHUNKS).map(drop)?))?;
-        (self.settings.begin_journal)(&writer, &self.settings)?;
+        writer.put_record(1, &(self.settings.first_record)(&self.settings)?)?;
         let Writer { transaction, opened, .. } = writer;
         opened.run(|| Ok(transaction.commit()?))?;
         io(self.page_file.set_len(opened.close(self)?))

@@ -11,23 +11,8 @@ use quick_cache::sync::Cache;
 
 use super::header::Slot;
 use super::page::{Geometry, MAX_DEPTH, PAGE, Page, Pointer, Widths, bad_page, table_in};
-use super::{Backend, State, cut_short, io};
+use super::{Backend, Find, State, VisitChunk, cut_short, io};
 use crate::base::error::Result;
-
-/// Which chunk to look for, by its first key.
-#[derive(Clone, Copy)]
-pub(in crate::engine) enum Find<'a> {
-    AtOrBefore(&'a [u8]),
-    From(Bound<&'a [u8]>),
-}
-
-pub(in crate::engine) type VisitChunk<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> Result<()>;
-
-/// The chunks as one transaction of redb left them.
-pub(in crate::engine) trait Pages {
-    /// Shows `visit` the chunk's key and bytes, if there is such a chunk.
-    fn find_chunk(&self, find: Find<'_>, visit: VisitChunk<'_>) -> Result<()>;
-}
 
 #[derive(Clone)]
 struct ByMemory;

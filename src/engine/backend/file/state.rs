@@ -31,7 +31,7 @@ use super::format::{FORMAT_KEY, LOG_START_KEY, check_format, not_a_store};
 use super::header::{self, Header, Region, Slot, bad_header};
 use super::log::{Joint, frame_in};
 use super::page::{Geometry, Pointer, Widths, number_at, table_in};
-use super::{Backend, LockName, cut_short, io, overwritten};
+use super::{Backend, Freshness, LockName, Record, Update, cut_short, io, overwritten};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::sync::thread;
 
@@ -44,9 +44,6 @@ pub(super) fn outlast_leases(changed: Instant) {
         std::hint::spin_loop();
     }
 }
-
-/// A record's number and its bytes.
-pub(in crate::engine) type Record = (u64, Vec<u8>);
 
 /// One transaction of redb.
 pub(super) struct Root {
@@ -83,20 +80,6 @@ pub(in crate::engine) struct State {
     pub(super) joint: Option<Joint>,
     pub(super) watch: Watch,
     pub(in crate::engine) is_doubtful: bool,
-}
-
-pub(in crate::engine) struct Update {
-    pub(in crate::engine) state: State,
-    pub(in crate::engine) records: Vec<Record>,
-    /// Whether they follow the state that was known. If not, they start with a checkpoint's.
-    pub(in crate::engine) is_continued: bool,
-}
-
-pub(in crate::engine) enum Freshness {
-    /// It stays the latest for [`LEASE`].
-    Leased,
-    Latest,
-    Unknown,
 }
 
 fn bad_record(number: u64) -> Error {
@@ -145,7 +128,7 @@ impl Backend {
     }
 
     /// Reads what has changed since `known`. The error is `Replaced` if the file cannot have come from that.
-    pub(in crate::engine) fn read(&self, known: Option<&State>) -> Result<Update> {
+    pub(in crate::engine) fn read(&self, known: Option<&State>) -> Result<Update<State>> {
         let (mut failures, mut is_first) = (0, true);
         let marked = if known.is_none() { header::marked_record(&self.file) } else { 0 };
         loop {
@@ -244,7 +227,7 @@ impl Backend {
         }
     }
 
-    fn read_under(&self, header: Header, known: Option<&State>, may_continue: bool) -> Result<Update> {
+    fn read_under(&self, header: Header, known: Option<&State>, may_continue: bool) -> Result<Update<State>> {
         let ((slot, is_pending), log) = (self.choose_slot(&header, known)?, header.log()?);
         // Format 1 may have been killed in a commit that its repair then takes back.
         if known.is_some_and(|known| slot.id < known.root.slot.id && !known.header.may_be_torn()) {
