@@ -20,10 +20,11 @@ import java.nio.file.Path;
 import java.util.concurrent.Executors;
 
 /**
- * An emulator that hands its Glue requests to gluestore, through the foreign function API of Java 22.
+ * An emulator that hands its Glue requests to gluestore, through the foreign function API of Java
+ * 22.
  *
- * <p>Run it as {@code java --enable-native-access=ALL-UNNAMED Emulator.java LIBRARY [STORE]}. It prints its address,
- * and stops when its standard input ends.
+ * <p>Run it as {@code java --enable-native-access=ALL-UNNAMED Emulator.java LIBRARY [STORE]}. It
+ * prints its address, and stops when its standard input ends.
  */
 public final class Emulator {
   private Emulator() {}
@@ -43,13 +44,25 @@ public final class Emulator {
     /** With a null path the store is in memory. */
     Gluestore(Path library, String path) throws IOException {
       SymbolLookup symbols = SymbolLookup.libraryLookup(library, Arena.global());
-      MethodHandle open = link(symbols, "gluestore_open", FunctionDescriptor.of(JAVA_INT, ADDRESS, ADDRESS, ADDRESS, ADDRESS));
-      call = link(symbols, "gluestore_call", FunctionDescriptor.of(JAVA_INT, ADDRESS, ADDRESS, ADDRESS, ADDRESS, JAVA_LONG, ADDRESS));
+      MethodHandle open =
+          link(
+              symbols,
+              "gluestore_open",
+              FunctionDescriptor.of(JAVA_INT, ADDRESS, ADDRESS, ADDRESS, ADDRESS));
+      call =
+          link(
+              symbols,
+              "gluestore_call",
+              FunctionDescriptor.of(
+                  JAVA_INT, ADDRESS, ADDRESS, ADDRESS, ADDRESS, JAVA_LONG, ADDRESS));
       free = link(symbols, "gluestore_free", FunctionDescriptor.ofVoid(ADDRESS));
       close = link(symbols, "gluestore_close", FunctionDescriptor.of(JAVA_INT, ADDRESS, ADDRESS));
       try (Arena arena = Arena.ofConfined()) {
         MemorySegment opened = arena.allocate(ADDRESS);
-        check(invoke(reply -> (int) open.invokeExact(text(arena, path), MemorySegment.NULL, opened, reply)));
+        check(
+            invoke(
+                reply ->
+                    (int) open.invokeExact(text(arena, path), MemorySegment.NULL, opened, reply)));
         store = opened.get(ADDRESS, 0);
       }
     }
@@ -58,7 +71,16 @@ public final class Emulator {
     Reply call(String operation, String authorization, byte[] body) throws IOException {
       try (Arena arena = Arena.ofConfined()) {
         MemorySegment bytes = arena.allocateFrom(JAVA_BYTE, body);
-        return invoke(reply -> (int) call.invokeExact(store, text(arena, operation), text(arena, authorization), bytes, bytes.byteSize(), reply));
+        return invoke(
+            reply ->
+                (int)
+                    call.invokeExact(
+                        store,
+                        text(arena, operation),
+                        text(arena, authorization),
+                        bytes,
+                        bytes.byteSize(),
+                        reply));
       }
     }
 
@@ -76,7 +98,11 @@ public final class Emulator {
       try (Arena arena = Arena.ofConfined()) {
         MemorySegment reply = arena.allocate(REPLY);
         int status = function.fill(reply);
-        byte[] json = reply.get(ADDRESS, 0).reinterpret(reply.get(JAVA_LONG, ADDRESS.byteSize())).toArray(JAVA_BYTE);
+        byte[] json =
+            reply
+                .get(ADDRESS, 0)
+                .reinterpret(reply.get(JAVA_LONG, ADDRESS.byteSize()))
+                .toArray(JAVA_BYTE);
         free.invokeExact(reply);
         return new Reply(status, json);
       } catch (Throwable cause) {
@@ -113,7 +139,8 @@ public final class Emulator {
   }
 
   public static void main(String[] arguments) throws IOException {
-    try (var glue = new Gluestore(Path.of(arguments[0]), arguments.length > 1 ? arguments[1] : null);
+    try (var glue =
+            new Gluestore(Path.of(arguments[0]), arguments.length > 1 ? arguments[1] : null);
         var threads = Executors.newCachedThreadPool()) {
       var server = HttpServer.create(new InetSocketAddress(InetAddress.getLoopbackAddress(), 0), 0);
       server.createContext("/", exchange -> answer(glue, exchange));

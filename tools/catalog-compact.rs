@@ -95,6 +95,11 @@ fn run(arguments: &Arguments) -> Outcome {
     if is_file && report.shrunk && report.bytes_after > report.bytes_before {
         common::note("the file grew, by what was written meanwhile or by a few pages of bookkeeping");
     }
+    if !is_file && arguments.into.is_none() {
+        common::note(
+            "PostgreSQL's tables count what was freed until it has vacuumed them; a dry run gives the size as a file",
+        );
+    }
     if !report.shrunk {
         common::note("a backup or a check kept the pages from being moved; the free space will be reused");
     }
@@ -102,7 +107,7 @@ fn run(arguments: &Arguments) -> Outcome {
 }
 
 fn main() -> ExitCode {
-    let arguments = Arguments::parse();
+    let arguments: Arguments = common::arguments();
     arguments.store.busy_timeout.apply();
     common::finish(run(&arguments))
 }

@@ -5,7 +5,7 @@
 mod common;
 
 use std::fs::{self, File};
-use std::io::{self, IsTerminal, Read};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -76,8 +76,7 @@ fn dump_to_file(view: &View, options: &DumpOptions, path: &Path) -> Outcome<Coun
     if fs::metadata(path).is_ok_and(|metadata| !metadata.is_file()) {
         return Ok(dump(view, options, File::create(path).map_err(named)?)?);
     }
-    let mut start = [0; 4];
-    if File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && &start == b"redb" {
+    if gluestore::Store::is_at(path) {
         return Err(Failure::Usage(format!("{} is a store; give -o another name", path.display())));
     }
     Ok(gluestore::replace_file(path, |file| dump(view, options, file))?)
@@ -125,7 +124,7 @@ fn run(arguments: Arguments) -> Outcome {
 }
 
 fn main() -> ExitCode {
-    let arguments = Arguments::parse();
+    let arguments: Arguments = common::arguments();
     arguments.store.busy_timeout.apply();
     common::finish(run(arguments))
 }

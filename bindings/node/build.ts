@@ -11,8 +11,15 @@ interface Message {
 
 function build(): string {
   const flags = ["build", "--release", "--locked", "--message-format", "json-render-diagnostics"];
-  const output = execFileSync("cargo", flags, { encoding: "utf8", stdio: ["ignore", "pipe", "inherit"], maxBuffer: 1 << 28 });
-  const messages = output.trim().split("\n").map((line) => JSON.parse(line) as Message);
+  const output = execFileSync("cargo", flags, {
+    encoding: "utf8",
+    stdio: ["ignore", "pipe", "inherit"],
+    maxBuffer: 1 << 28,
+  });
+  const messages = output
+    .trim()
+    .split("\n")
+    .map((line) => JSON.parse(line) as Message);
   const library = messages.find((message) => message.target?.name === "gluestore_node")?.filenames?.[0];
   if (library === undefined) throw new Error("Cargo built no library");
   return library;

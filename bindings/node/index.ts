@@ -152,7 +152,9 @@ function storeOn(handle: Handle): Store {
       const trigger = (): void => abort?.trigger();
       signal?.addEventListener?.("abort", trigger);
       const [target, authorization] = [header(request, "x-amz-target"), header(request, "authorization")];
-      const reply = await send({ path: request.path, target, authorization }, request.body, abort).finally(() => signal?.removeEventListener?.("abort", trigger));
+      const reply = await send({ path: request.path, target, authorization }, request.body, abort).finally(() =>
+        signal?.removeEventListener?.("abort", trigger),
+      );
       // A write that was stored before it could be stopped is still reported.
       if (signal?.aborted && reply.statusCode !== 200) throw aborted();
       return { response: { ...reply, body: Readable.from([reply.body]) } };
@@ -169,12 +171,20 @@ function storeOn(handle: Handle): Store {
   const [account, region] = handle.address();
   return {
     async call<Answer>(operation: string, request: object = {}): Promise<Answer> {
-      const reply = await send({ path: "/", target: operation, members: Object.keys(request) }, JSON.stringify(request, plain));
+      const reply = await send(
+        { path: "/", target: operation, members: Object.keys(request) },
+        JSON.stringify(request, plain),
+      );
       if (reply.statusCode !== 200) throw errorIn(reply.body.toString());
       return JSON.parse(reply.body.toString()) as Answer;
     },
     requestHandler,
-    clientConfig: { region, credentials: { accessKeyId: account, secretAccessKey: "unused" }, endpoint: "http://localhost", requestHandler },
+    clientConfig: {
+      region,
+      credentials: { accessKeyId: account, secretAccessKey: "unused" },
+      endpoint: "http://localhost",
+      requestHandler,
+    },
     close,
     [Symbol.asyncDispose]: close,
   };

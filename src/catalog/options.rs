@@ -37,6 +37,7 @@ impl Default for OpenOptions {
                 access: Access::Shared,
                 durable: true,
                 create: true,
+                awaits_copy: false,
                 check_on_open: false,
                 cache_bytes: 256 << 20,
                 busy_timeout: Duration::from_secs(10),
@@ -135,6 +136,11 @@ impl OpenOptions {
     /// Makes an empty store that lives in memory. It runs the same code as a file does.
     pub fn in_memory(self) -> Result<Store> {
         Store::on(Engine::in_memory(self.settings, self.clock)?, None, self.retention_interval)
+    }
+
+    pub(crate) fn awaiting_copy(mut self) -> Self {
+        self.settings.awaits_copy = true;
+        self
     }
 
     pub(crate) fn into_parts(self) -> (Settings, Now) {

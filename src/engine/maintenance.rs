@@ -13,6 +13,7 @@
 //! - The horizon never moves back, and a commit that has been refused is never kept again. So a row that is found
 //!   to be unreachable stays so.
 //! - Each step leaves a whole store. The work can be killed anywhere and run again.
+//! - A failover that loses commits can bring rows back to life, so no step is taken after one.
 //!
 //! # Order of locks
 //!
@@ -24,7 +25,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use super::backend::BusyTimeout;
-use super::reader::Reader;
+use super::reader::{Reader, lost_in_failover};
 use super::run::Run;
 use super::space::PastRow;
 use super::txn::Txn;
@@ -67,11 +68,14 @@ pub(crate) struct Maintenance<'a> {
     pub(crate) stop: Stop,
     pub(crate) pauses: Pauses,
     pub(crate) commits_pruned: u64,
+    /// The engine's, when the work began.
+    era: u64,
 }
 
 impl<'a> Maintenance<'a> {
     pub(crate) fn new(engine: &'a Arc<Engine>) -> Self {
-        Self { engine, stop: Stop::default(), pauses: Pauses::default(), commits_pruned: 0 }
+        let era = engine.latest.known().map_or(0, |snapshot| snapshot.era);
+        Self { engine, stop: Stop::default(), pauses: Pauses::default(), commits_pruned: 0, era }
     }
 
     /// Counts the time since `began` as time that writers were kept out.
@@ -85,7 +89,7 @@ impl<'a> Maintenance<'a> {
         let mut began = Instant::now();
         let outcome = self.engine.write(|txn| {
             began = Instant::now();
-            change(txn)
+            if txn.uncommitted.era == self.era { change(txn) } else { Err(lost_in_failover()) }
         });
         self.paused_since(began);
         outcome

@@ -94,6 +94,7 @@ pub(crate) struct Engine {
     clock: Now,
     /// Stamped on what this opening writes.
     writer_id: u64,
+    failed_remote_commits: std::sync::atomic::AtomicU64,
     latest: Arc<Latest>,
     checkpointer: checkpoint::Checkpointer,
     has_written: AtomicBool,
@@ -169,6 +170,7 @@ impl Engine {
             settings,
             clock,
             writer_id: (settings.random_id)(),
+            failed_remote_commits: Default::default(),
             checkpointer: checkpoint::Checkpointer::default(),
             has_written: AtomicBool::new(false),
             is_temporary: false,

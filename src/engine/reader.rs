@@ -194,6 +194,18 @@ impl<'a> Reader<'a> {
     /// Gives the error back unless a checkpoint may be its cause.
     #[cold]
     pub(super) fn renew(&self, source: &Source, error: Error) -> Result<()> {
+        // A pin on a database's pages is a lease, which a node that is paused loses and a role that may only read lacks.
+        let backend = &self.latest.backend;
+        if error.kind() == ErrorKind::Damaged
+            && self.is_fixed
+            && backend.is_remote()
+            && !backend.read()?.state.has_pages_of(&source.snapshot.state)
+        {
+            return Err(Error::new(
+                ErrorKind::Busy,
+                "a checkpoint replaced pages that this node had no lease on; try again",
+            ));
+        }
         if error.kind() != ErrorKind::Damaged || self.is_fixed || self.spill().is_some() {
             return Err(error);
         }

@@ -11,6 +11,7 @@ pub(super) const SETTINGS: Settings = Settings {
     access: Access::Exclusive,
     durable: true,
     create: true,
+    awaits_copy: false,
     check_on_open: false,
     background: false,
     cache_bytes: 1 << 20,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use parking_lot::{MappedRecursiveRwLockWriteGuard, RecursiveRwLockWriteGuard};
 
@@ -325,8 +326,10 @@ impl Txn {
         log::add_changed_ranges(&own, &mut self.changes);
         stack.push(own);
         if self.is_change {
-            // What this opening wrote in an earlier era may be lost, so its lineage must not go on from there.
-            let writer = self.engine.writer_id.wrapping_add(self.uncommitted.era).max(1);
+            // Another node may have seen a change of ours that a failover has since lost. Under the same id, our
+            // next change would pass for its descendant. We learn of such a loss as a new era or as a failed commit.
+            let doubts = self.uncommitted.era + self.engine.failed_remote_commits.load(Ordering::SeqCst);
+            let writer = self.engine.writer_id.wrapping_add(doubts).max(1);
             stack.push(Arc::new(self.head.count_change(writer)));
         }
         if rows.is_commit {

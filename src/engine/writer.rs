@@ -251,6 +251,7 @@ impl Engine {
 
     /// Words the failure of a commit by what became of it.
     fn commit_failed(&self, error: Error) -> Error {
+        self.failed_remote_commits.fetch_add(self.is_remote().into(), std::sync::atomic::Ordering::SeqCst);
         if error.kind() != ErrorKind::OutcomeUnknown {
             return self.stored_nothing(error);
         }

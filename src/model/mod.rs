@@ -69,6 +69,7 @@ pub use self::job::{
 };
 pub use self::parameters::Parameters;
 pub use self::partition::{Partition, PartitionIndex};
+pub use self::secret::hide_passwords;
 pub use self::shape::Extra;
 pub(crate) use self::shared::Original;
 pub use self::shared::Shared;

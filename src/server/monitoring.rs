@@ -1,5 +1,6 @@
 //! `/health`, `/metrics`, and a log record for each request.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,6 +8,9 @@ use axum::extract::State;
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use parking_lot::Mutex;
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
@@ -16,11 +20,15 @@ use prometheus_client::registry::{Registry, Unit};
 use serde_json::json;
 
 use super::Service;
+use super::peer::Transport;
+use super::signature::is_same_secret;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::catalog::Store;
 use crate::catalog::upkeep::backup::Backup;
-use crate::model::Timestamp;
-use crate::protocol::glue::{Fault, Response};
+use crate::language::policy::account_of;
+use crate::model::{Text, Timestamp};
+use crate::protocol::glue::{Caller, Fault, Response};
+use crate::services::access::Principals;
 
 /// A store that takes longer than this to say how it is counts as down.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -32,6 +40,8 @@ pub(super) struct Metrics {
     requests: Family<[Label; 2], Counter>,
     durations: Family<[Label; 1], Histogram>,
     commits: Histogram,
+    /// The principals that were last allowed to read them.
+    scrapers: Mutex<HashSet<Text>>,
 }
 
 impl Metrics {
@@ -42,7 +52,7 @@ impl Metrics {
         let commits = Histogram::new(exponential_buckets(0.000_125, 2.0, 17));
         let observed = commits.clone();
         store.engine().observe_commits(move |took| observed.observe(took.as_secs_f64()));
-        Self { requests: Family::default(), durations, commits }
+        Self { requests: Family::default(), durations, commits, scrapers: Mutex::default() }
     }
 
     pub(super) fn record(&self, operation: &'static str, answer: &Response, took: Duration) {
@@ -111,19 +121,45 @@ pub(super) async fn health(State(service): State<Arc<Service>>) -> impl IntoResp
     (status, [(header::CONTENT_TYPE, "application/json")], body.to_string())
 }
 
+/// Prometheus cannot sign a scrape, so it may give an access key and its secret as a user and a password.
+fn scraper(server: &super::Server, principals: &Principals, parts: &Parts) -> Result<Caller, Response> {
+    let Some(encoded) = super::header(parts, "authorization").and_then(|value| value.strip_prefix("Basic "))
+    else {
+        return server.caller(parts, b"");
+    };
+    let refusal = |why| Response { status: 403, ..Fault::new("AccessDeniedException", why).into_response() };
+    if server.transport(parts) == Transport::Clear {
+        return Err(refusal("A secret key is taken only over HTTPS."));
+    }
+    let pair =
+        STANDARD.decode(encoded).ok().and_then(|pair| String::from_utf8(pair).ok()).unwrap_or_default();
+    let (id, given) = pair.split_once(':').unwrap_or_default();
+    let key = principals.key(id).filter(|(_, secret)| is_same_secret(secret, given));
+    let (arn, _) = key.ok_or_else(|| refusal("That access key and secret are not known."))?;
+    Ok(server.placed(Caller::new(account_of(arn), &server.caller.region).identity(arn), parts))
+}
+
+/// The check reads the store. While that is down, which the metrics must tell, a principal's last verdict holds.
+async fn permit_scrape(service: &Arc<Service>, parts: &Parts) -> Result<(), Response> {
+    let Some(principals) = service.server.principals_now() else { return Ok(()) };
+    let caller = scraper(&service.server, &principals, parts)?;
+    let arn = caller.arn();
+    let verdict = probe(service, move |server| server.require(&caller, "gluestore:ReadMetrics")).await;
+    let mut scrapers = service.metrics.scrapers.lock();
+    match &verdict {
+        Ok(()) => _ = scrapers.insert(arn),
+        Err(refusal) if refusal.kind() == ErrorKind::AccessDenied => _ = scrapers.remove(&arn),
+        Err(_) if scrapers.contains(&arn) => return Ok(()),
+        Err(_) => {}
+    }
+    Ok(verdict?)
+}
+
 /// It is answered however many requests are under way.
 pub(super) async fn metrics(State(service): State<Arc<Service>>, parts: Parts) -> axum::response::Response {
     let server = &service.server;
-    if server.principals_now().is_some() {
-        let caller = match server.caller(&parts, b"") {
-            Ok(caller) => caller,
-            Err(refusal) => return super::to_http(refusal),
-        };
-        if let Err(error) =
-            probe(&service, move |server| server.require(&caller, "gluestore:ReadMetrics")).await
-        {
-            return super::to_http(Fault::from(error).into_response());
-        }
+    if let Err(refusal) = permit_scrape(&service, &parts).await {
+        return super::to_http(refusal);
     }
     let of_store = |server: &super::Server| {
         let store = server.glue.store();
@@ -133,7 +169,7 @@ pub(super) async fn metrics(State(service): State<Arc<Service>>, parts: Parts) -
         server.backup.as_ref().map(|backup| backup_age(server.glue.store(), backup)).transpose()
     };
     let (state, age) = tokio::join!(probe(&service, of_store), probe(&service, of_backup));
-    let (state, Metrics { requests, durations, commits }) = (state.ok(), &service.metrics);
+    let (state, Metrics { requests, durations, commits, .. }) = (state.ok(), &service.metrics);
     let mut registry = Registry::with_prefix("gluestore");
     registry.register("requests", "Requests answered", requests.clone());
     registry.register_with_unit("request_duration", "Time to answer", Unit::Seconds, durations.clone());

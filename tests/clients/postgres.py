@@ -30,7 +30,9 @@ class Server:
         self.url = f"postgres://postgres@127.0.0.1:{self.port}/postgres"
 
     def run(self, program, *words):
-        done = subprocess.run([PROGRAMS / program, *map(str, words)], user=USER, cwd="/", capture_output=True, text=True, check=False)
+        done = subprocess.run(
+            [PROGRAMS / program, *map(str, words)], user=USER, cwd="/", capture_output=True, text=True, check=False
+        )
         assert done.returncode == 0, done.stderr
         return done.stdout.strip()
 
@@ -44,13 +46,38 @@ class Server:
             shutil.chown(self.data / name, USER)
 
     def start(self, *settings):
-        settings = [f"port={self.port}", "listen_addresses=127.0.0.1", f"unix_socket_directories={self.folder}", "max_connections=300", *settings]
-        self.run("pg_ctl", "start", "-D", self.data, "-l", self.folder / "log", "-o", " ".join(f"-c {each}" for each in settings))
+        settings = [
+            f"port={self.port}",
+            "listen_addresses=127.0.0.1",
+            f"unix_socket_directories={self.folder}",
+            "max_connections=300",
+            *settings,
+        ]
+        self.run(
+            "pg_ctl",
+            "start",
+            "-D",
+            self.data,
+            "-l",
+            self.folder / "log",
+            "-o",
+            " ".join(f"-c {each}" for each in settings),
+        )
 
     def follow(self, primary, *settings):
         """Becomes a new standby."""
         shutil.rmtree(self.data, ignore_errors=True)
-        self.run("pg_basebackup", "-D", self.data, "-d", f"{primary.url}?application_name=standby", "-R", "-c", "fast", "--no-sync")
+        self.run(
+            "pg_basebackup",
+            "-D",
+            self.data,
+            "-d",
+            f"{primary.url}?application_name=standby",
+            "-R",
+            "-c",
+            "fast",
+            "--no-sync",
+        )
         self.start(*settings)
 
     def promote(self):
@@ -69,7 +96,9 @@ def server(*settings, starts=True):
         made = Server(folder)
         try:
             if starts:
-                made.run("initdb", "-D", made.data, "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync")
+                made.run(
+                    "initdb", "-D", made.data, "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync"
+                )
                 made.start(*settings)
             yield made
         finally:

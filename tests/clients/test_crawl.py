@@ -27,7 +27,7 @@ from conftest import PROGRAM
 from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.table import StaticTable
 
-MOMENT = datetime.datetime(2026, 8, 1, 9, 30)  # noqa: DTZ001
+MOMENT = datetime.datetime(2026, 8, 1, 9, 30)
 ROWS = pa.table(
     {
         "flag": [True, None, False],

@@ -29,7 +29,11 @@ def certificate(folder, name, host="IP:127.0.0.1"):
     files = [folder / f"{name}.crt", folder / f"{name}.key"]
     flags = ["-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-subj", f"/CN={name}"]
     flags += ["-addext", f"subjectAltName={host}", "-addext", "basicConstraints=CA:FALSE"]
-    subprocess.run([postgres.PROGRAMS / "openssl", "req", *flags, "-out", files[0], "-keyout", files[1]], check=True, capture_output=True)
+    subprocess.run(
+        [postgres.PROGRAMS / "openssl", "req", *flags, "-out", files[0], "-keyout", files[1]],
+        check=True,
+        capture_output=True,
+    )
     return files
 
 
@@ -43,7 +47,9 @@ def request(url, path, form=None, key=None, root=None, **headers):
     address = urllib.parse.urlsplit(url).netloc
     tls = url.startswith("https") and ssl.create_default_context(cafile=root)
     connection = http.client.HTTPSConnection(address, context=tls) if tls else http.client.HTTPConnection(address)
-    signed = botocore.awsrequest.AWSRequest("GET", url + path, {name.replace("_", "-"): value for name, value in headers.items()})
+    signed = botocore.awsrequest.AWSRequest(
+        "GET", url + path, {name.replace("_", "-"): value for name, value in headers.items()}
+    )
     if key:
         botocore.auth.SigV4Auth(botocore.credentials.Credentials(*key), "glue", "us-east-1").add_auth(signed)
     connection.request("POST" if form else "GET", path, form and urllib.parse.urlencode(form), dict(signed.headers))
@@ -51,7 +57,9 @@ def request(url, path, form=None, key=None, root=None, **headers):
 
 
 def sign_in(url, **more):
-    return request(url, "/ui/sign-in", dict(zip(["key", "secret"], ANALYST, strict=True)), **more).getheader("Set-Cookie")
+    return request(url, "/ui/sign-in", dict(zip(["key", "secret"], ANALYST, strict=True)), **more).getheader(
+        "Set-Cookie"
+    )
 
 
 def eventually(check):
@@ -74,7 +82,9 @@ def test_sighup_takes_new_keys_and_certificates_and_keeps_the_old_if_those_are_b
     principals, text = tmp_path / "principals.json", (EXAMPLES / "principals.json").read_text()
     principals.write_text(text)
     with serving(tmp_path, "--auth", principals, "--tls-cert", chain, "--tls-key", key) as (server, url):
-        glue = boto3.client("glue", endpoint_url=url, verify=str(chain), aws_access_key_id="admin", aws_secret_access_key="change-this")
+        glue = boto3.client(
+            "glue", endpoint_url=url, verify=str(chain), aws_access_key_id="admin", aws_secret_access_key="change-this"
+        )
         glue.create_database(DatabaseInput={"Name": "lake"})
         cookie = sign_in(url, root=chain)
         assert cookie.endswith("; Secure")
@@ -103,7 +113,11 @@ def test_behind_a_proxy_a_secret_needs_https(tmp_path):
 def test_two_nodes_share_a_sign_in_its_end_and_a_feed_with_the_callers_rights(database, tmp_path):
     store = f"{database.url}?schema=nodes"
     flags = ["--store", store, "--auth", EXAMPLES / "principals.json"]
-    with serving(tmp_path, *flags) as (first, one), serving(tmp_path, *flags) as (_, other), gluestore.open(store) as direct:
+    with (
+        serving(tmp_path, *flags) as (first, one),
+        serving(tmp_path, *flags) as (_, other),
+        gluestore.open(store) as direct,
+    ):
         cookie = sign_in(one)
         assert request(other, "/ui/", Cookie=cookie).status == 200
         assert request(other, "/ui/", Cookie=cookie.replace("=e", "=f", 1)).status == 403

@@ -27,8 +27,14 @@ SYNCHRONOUS = "synchronous_standby_names=standby"
 class Proxy:
     """Stands before one PostgreSQL. It can cut a connection at its next commit: before it, after it, or with the commit still to arrive."""
 
-    def __init__(self, upstream, cuts):
-        self.listener, self.upstream, self.cuts, self.open = socket.create_server(("127.0.0.1", 0)), upstream, cuts, set()
+    def __init__(self, upstream, cuts, watch=len):
+        self.watch = watch
+        self.listener, self.upstream, self.cuts, self.open = (
+            socket.create_server(("127.0.0.1", 0)),
+            upstream,
+            cuts,
+            set(),
+        )
         self.port = self.listener.getsockname()[1]
         threading.Thread(target=self.accept, daemon=True).start()
 
@@ -52,6 +58,7 @@ class Proxy:
     def ask(self, client, server):
         while data := client.recv(1 << 16):
             cut = None
+            self.watch(data)
             # A small record is not compressed, and has its commit's message.
             if b"UpdateTable" in data:
                 with contextlib.suppress(IndexError):
@@ -91,7 +98,10 @@ class Node:
 
     def call(self, operation, timeout=1, **request):
         """`None` if there is no answer."""
-        with contextlib.suppress(OSError, http.client.HTTPException), contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout)) as connection:
+        with (
+            contextlib.suppress(OSError, http.client.HTTPException),
+            contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout)) as connection,
+        ):
             connection.request("POST", "/", json.dumps(request), {"X-Amz-Target": f"AWSGlue.{operation}"})
             return json.load(connection.getresponse())
 
@@ -117,7 +127,9 @@ class Clients:
             self.wrong.append((counter, least, table))
         self.note(counter, version)
         new = {"Name": counter, "Parameters": {"count": str(version + 1), "token": token}}
-        answer = chance.choice(self.nodes).call("UpdateTable", DatabaseName="db", TableInput=new, VersionId=str(version))
+        answer = chance.choice(self.nodes).call(
+            "UpdateTable", DatabaseName="db", TableInput=new, VersionId=str(version)
+        )
         if answer == {}:
             self.acknowledged[token] = (counter, version + 1)
             self.note(counter, version + 1)
@@ -166,7 +178,9 @@ def test_no_write_is_lost_or_doubled_and_no_read_goes_back():
             stack.callback(nodes[-1].kill)
         nodes[0].call("CreateDatabase", 60, DatabaseInput={"Name": "db"})
         for counter in COUNTERS:
-            nodes[1].call("CreateTable", 60, DatabaseName="db", TableInput={"Name": counter, "Parameters": {"count": "0"}})
+            nodes[1].call(
+                "CreateTable", 60, DatabaseName="db", TableInput={"Name": counter, "Parameters": {"count": "0"}}
+            )
         subprocess.run([PROGRAM, "--store", url, "retention", "--keep-history", "200"], check=True)
         clients = Clients(nodes)
 
@@ -194,7 +208,12 @@ def test_no_write_is_lost_or_doubled_and_no_read_goes_back():
             databases[0].follow(databases[1], SYNCHRONOUS)
             databases.reverse()
 
-        faults = {"kill": kill, "pause": pause, "fail over": fail_over, "cut all": lambda _: [proxy.cut_all() for proxy in proxies]}
+        faults = {
+            "kill": kill,
+            "pause": pause,
+            "fail over": fail_over,
+            "cut all": lambda _: [proxy.cut_all() for proxy in proxies],
+        }
         faults |= {f"cut {how} a commit": cut(how) for how in ("before", "after", "late")}
         threads = [threading.Thread(target=clients.run, args=[f"{seed}.{nth}"]) for nth in range(CLIENTS)]
         try:

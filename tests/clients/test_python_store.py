@@ -102,7 +102,7 @@ def test_a_view_stays_at_its_commit_through_every_page(store):
         == "AccessDeniedException"
     )
     assert past.sql("SHOW DATABASES")["Answers"] == store.at(1).sql("SHOW DATABASES")["Answers"]
-    assert store.at(datetime.datetime.now()).commit == store.at(datetime.timedelta()).commit == 2  # noqa: DTZ005
+    assert store.at(datetime.datetime.now()).commit == store.at(datetime.timedelta()).commit == 2
     assert store.restore(1, "lake") == {"Commit": 3}
     assert store.diff(past) == []
     assert [commit["Commit"] for commit in store.log("lake", "events", limit=2)] == [3, 2]
@@ -207,7 +207,7 @@ def test_partitions_go_to_arrow_with_their_types(store):
     assert table.column_names == ["dt", "n", "at", "location", "Location_", "CreationTime", "Parameters"]
     assert [list(row.values())[:4] for row in table.to_pylist()] == [
         [None] * 4,
-        [datetime.date(1969, 12, 31), 7, datetime.datetime(2026, 8, 1, 12, 30, 0, 500000), "x"],  # noqa: DTZ001
+        [datetime.date(1969, 12, 31), 7, datetime.datetime(2026, 8, 1, 12, 30, 0, 500000), "x"],
     ]
     assert duckdb.sql("SELECT sum(n), max(Parameters['numRows']) FROM partitions").fetchall() == [(7, "5")]
     assert polars.DataFrame(store.partitions("lake", "t", typed=False))["n"].to_list() == ["1e3", "007"]
@@ -257,11 +257,16 @@ with gluestore.open(sys.argv[1]) as store:
 def test_nothing_is_overwritten_or_passed_over_in_silence(store, tmp_path):
     gluestore.open(tmp_path / "other").close()
     assert code_of(store.snapshot, tmp_path / "other") == "InvalidInputException"
-    assert code_of(store.call, "GetPartitions", DatabaseName="lake", TableName="events", expression="") == "ValidationException"
+    assert (
+        code_of(store.call, "GetPartitions", DatabaseName="lake", TableName="events", expression="")
+        == "ValidationException"
+    )
     store.label("first")
     with store.transaction() as tx:
         tx.sql("DROP TABLE lake.orders")
-        assert [code_of(store.at), code_of(store.fork), code_of(store.on_branch("main").transaction().__enter__)] == ["InvalidInputException"] * 3
+        assert [code_of(store.at), code_of(store.fork), code_of(store.on_branch("main").transaction().__enter__)] == [
+            "InvalidInputException"
+        ] * 3
     assert code_of(store.label, "first") == "AlreadyExistsException"
     store.branch("etl", "first").sql("DROP TABLE lake.events")
     assert store.at("etl").at().branch_name == "etl"
@@ -277,7 +282,9 @@ def test_a_crawl_that_was_cut_short_or_is_on_a_branch_ends(tmp_path):
 
     data = ROOT / "examples" / "data"
     with gluestore.open(tmp_path / "store", data=data) as store:
-        store.call("CreateCrawler", Name="c", Role="r", DatabaseName="shop", Targets={"S3Targets": [{"Path": str(data)}]})
+        store.call(
+            "CreateCrawler", Name="c", Role="r", DatabaseName="shop", Targets={"S3Targets": [{"Path": str(data)}]}
+        )
         branch = store.branch("etl")
         with branch.transaction():
             branch.call("StartCrawler", Name="c")
@@ -289,7 +296,11 @@ def test_a_crawl_that_was_cut_short_or_is_on_a_branch_ends(tmp_path):
 
 def test_ctrl_c_stops_a_write_that_waits_for_another_opening(tmp_path):
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    with gluestore.open(tmp_path / "store", busy_timeout=600) as store, gluestore.open(tmp_path / "store") as other, other.transaction():
+    with (
+        gluestore.open(tmp_path / "store", busy_timeout=600) as store,
+        gluestore.open(tmp_path / "store") as other,
+        other.transaction(),
+    ):
         for write in (lambda: store.call("CreateDatabase", DatabaseInput={"Name": "a"}), lambda: store.branch("b")):
             with pytest.raises(KeyboardInterrupt):
                 threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
@@ -306,7 +317,9 @@ if not os.fork():
 with store.transaction():
     os._exit(0)
 """
-    with subprocess.Popen([sys.executable, "-c", script, tmp_path / "store"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parent:
+    with subprocess.Popen(
+        [sys.executable, "-c", script, tmp_path / "store"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as parent:
         assert parent.stdout.readline() and parent.wait() == 0
         assert gluestore.open(tmp_path / "store").sql("CREATE DATABASE a")["Commit"] == 1
 

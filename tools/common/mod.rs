@@ -129,7 +129,20 @@ fn report(outcome: Outcome) -> ExitCode {
 }
 
 fn say_as(label: &str, style: Style, message: &str) {
-    let _ = writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", text::printable_lines(message));
+    let message = gluestore::model::hide_passwords(message);
+    let _ = writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", text::printable_lines(&message));
+}
+
+/// The command line. A refusal of it may quote a store's URL.
+pub fn arguments<Arguments: clap::Parser>() -> Arguments {
+    Arguments::try_parse().unwrap_or_else(|refusal| {
+        let (whole, hidden) = (refusal.to_string(), gluestore::model::hide_passwords(&refusal.to_string()));
+        if whole == hidden || !refusal.use_stderr() {
+            refusal.exit()
+        }
+        say(hidden.trim_end());
+        std::process::exit(BAD_INPUT.into())
+    })
 }
 
 /// Tells the user something that they may need to act on.

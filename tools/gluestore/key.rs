@@ -64,7 +64,7 @@ impl Key {
             Action::Rotate { id } => {
                 let count = counted(file.rotate(id, &common::open_to_change(&target.store)?)?, "password");
                 output::line(&format!(
-                    "Encrypted {count} with a new key. The earlier keys stay in the file, for backups."
+                    "Encrypted {count} with a new key. The earlier keys stay in the file, for backups. Copy it to any other machine that serves the store."
                 ))
             }
             Action::List => file.ids()?.iter().try_for_each(|id| output::line(id)),

@@ -126,7 +126,16 @@ impl Log {
         }?;
         let mut left = self.limit.unwrap_or(usize::MAX);
         while left > 0 {
-            let Some(mut commit) = feed.next_within(Duration::MAX)? else { continue };
+            let next = match feed.next_within(Duration::MAX) {
+                // A database may come back, and the feed stays where it was.
+                Err(outage) if outage.kind() == gluestore::ErrorKind::Io && store.path().is_none() => {
+                    crate::common::note(&format!("{outage}; trying again"));
+                    std::thread::sleep(Duration::from_secs(1));
+                    None
+                }
+                next => next?,
+            };
+            let Some(mut commit) = next else { continue };
             if let Some(followed) = &followed {
                 let is_here = commit.account == catalog.account() && commit.region == catalog.region();
                 commit.events.retain(|event| is_here && followed.concerns(event));

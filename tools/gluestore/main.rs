@@ -148,7 +148,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let Arguments { command, target } = Arguments::parse();
+    let Arguments { command, target } = common::arguments();
     target.busy_timeout.apply();
     common::finish(match command {
         Command::Import(command) => command.run(&target),

@@ -22,7 +22,9 @@ const credentials = { accessKeyId: "test", secretAccessKey: "test" };
 test("a store in a file keeps what it acknowledged, also while it is being closed", async () => {
   const path = join(folder(), "lake.gluestore");
   const store = open(path);
-  const calls = Array.from({ length: 40 }, (_, nth) => store.call("CreateDatabase", { DatabaseInput: { Name: `d${nth}` } }));
+  const calls = Array.from({ length: 40 }, (_, nth) =>
+    store.call("CreateDatabase", { DatabaseInput: { Name: `d${nth}` } }),
+  );
   await Promise.all([store.close(), store.close(), ...calls]);
   await assert.rejects(store.call("GetDatabases"), { message: /has been closed/ });
   await store.close();
@@ -30,7 +32,10 @@ test("a store in a file keeps what it acknowledged, also while it is being close
 });
 
 test("errors have a code", async () => {
-  await assert.rejects(open().call("GetDatabase", { Name: "lake" }), { name: "GluestoreError", code: "EntityNotFoundException" });
+  await assert.rejects(open().call("GetDatabase", { Name: "lake" }), {
+    name: "GluestoreError",
+    code: "EntityNotFoundException",
+  });
   await assert.rejects(open().call("GetDatabases", { maxResults: 1 }), { message: /maxResults/ });
   await assert.rejects(open().call("Nonsense"), { code: "UnknownOperationException" });
   const path = join(folder(), "notes.txt");
@@ -42,7 +47,10 @@ test("errors have a code", async () => {
 
 test("call takes a Date", async () => {
   const store = open({ snapshot: lake });
-  await store.call("CreateTable", { DatabaseName: "lake", TableInput: { Name: "t", LastAccessTime: new Date(86400e3) } });
+  await store.call("CreateTable", {
+    DatabaseName: "lake",
+    TableInput: { Name: "t", LastAccessTime: new Date(86400e3) },
+  });
   assert.equal((await store.call("GetTable", { DatabaseName: "lake", Name: "t" })).Table.LastAccessTime, 86400);
 });
 
@@ -50,7 +58,10 @@ test("the SDK pages, fails and chooses a catalog as over HTTP", async () => {
   const store = open({ snapshot: lake });
   const client = new GlueClient({ region: "us-east-1", credentials, requestHandler: store.requestHandler });
   const pages = [];
-  for await (const page of paginateGetPartitions({ client, pageSize: 5 }, { DatabaseName: "lake", TableName: "events" })) {
+  for await (const page of paginateGetPartitions(
+    { client, pageSize: 5 },
+    { DatabaseName: "lake", TableName: "events" },
+  )) {
     pages.push(page.Partitions.length);
   }
   assert.deepEqual(pages, [5, 5, 2]);
@@ -66,7 +77,10 @@ test("the event loop turns during a call", async () => {
   const store = open({ snapshot: lake });
   const Columns = Array.from({ length: 50000 }, (_, nth) => ({ Name: `c${nth}`, Type: "int" }));
   let [turns, isDone] = [0, false];
-  const call = store.call("CreateTable", { DatabaseName: "lake", TableInput: { Name: "wide", StorageDescriptor: { Columns } } });
+  const call = store.call("CreateTable", {
+    DatabaseName: "lake",
+    TableInput: { Name: "wide", StorageDescriptor: { Columns } },
+  });
   const turn = () => isDone || (turns++, setImmediate(turn));
   setImmediate(turn);
   await call.finally(() => (isDone = true));

@@ -11,4 +11,16 @@ from ._serve import Server, serve
 from ._store import Store, Transaction, open
 from ._view import View
 
-__all__ = ["Error", "Mock", "Partitions", "Revision", "Server", "Store", "Transaction", "View", "mock_glue", "open", "serve"]
+__all__ = [
+    "Error",
+    "Mock",
+    "Partitions",
+    "Revision",
+    "Server",
+    "Store",
+    "Transaction",
+    "View",
+    "mock_glue",
+    "open",
+    "serve",
+]

@@ -44,7 +44,9 @@ def _answer(
     http = botocore.awsrequest.AWSResponse(request["url"], status, headers, None)
     http._content = body
     reply = {"status_code": status, "headers": http.headers, "body": body}
-    parser = botocore.parsers.PROTOCOL_PARSERS[operation.metadata["protocol"]](**client._endpoint._response_parser_factory._defaults)
+    parser = botocore.parsers.PROTOCOL_PARSERS[operation.metadata["protocol"]](
+        **client._endpoint._response_parser_factory._defaults
+    )
     parsed = parser.parse(reply, operation.output_shape)
     if status >= 300 and (shape := operation.service_model.shape_for_error_code(parsed["Error"]["Code"])):
         parsed.update(parser.parse(reply, shape))
@@ -92,7 +94,9 @@ def _with_defaults(create: Callable[..., Any], current: Answering) -> Callable[.
                 or view.region
             )
             # In this mode botocore asks the instance for its region.
-            if (getattr(config, "defaults_mode", None) or session.get_config_variable("defaults_mode")) == "auto" and not more:
+            if (
+                getattr(config, "defaults_mode", None) or session.get_config_variable("defaults_mode")
+            ) == "auto" and not more:
                 standard = botocore.config.Config(defaults_mode="standard")
                 named["config"] = config.merge(standard) if config else standard
             if len(more) <= 4 and not named.get("aws_access_key_id") and session._credentials is None:
@@ -129,7 +133,11 @@ def _answering_async(make_request: Callable[..., Any], current: Answering) -> Ca
     async def answer(client: Any, operation: Any, request: dict[str, Any], *more: Any) -> Any:
         if not (view := _view_for(current, client, request)):
             return await make_request(client, operation, request, *more)
-        work = functools.partial(contextvars.copy_context().run, _answer, view, client, operation, request)
+        context, answering = contextvars.copy_context(), functools.partial(_answer, view, client, operation, request)
+
+        def work() -> Any:
+            return context.run(answering)
+
         try:
             loop = asyncio.get_running_loop()
         except RuntimeError:
@@ -148,7 +156,10 @@ def _answering_async(make_request: Callable[..., Any], current: Answering) -> Ca
 
 @functools.cache
 def _hooks() -> list[tuple[Any, str, Callable[[Callable[..., Any], Answering], Callable[..., Any]]]]:
-    hooks = [(botocore.client.BaseClient, "_make_request", _answering), (botocore.session.Session, "create_client", _with_defaults)]
+    hooks = [
+        (botocore.client.BaseClient, "_make_request", _answering),
+        (botocore.session.Session, "create_client", _with_defaults),
+    ]
     if importlib.util.find_spec("aiobotocore"):
         hooks.append((importlib.import_module("aiobotocore.client").AioBaseClient, "_make_request", _answering_async))
         hooks.append((importlib.import_module("aiobotocore.session").AioSession, "create_client", _with_defaults))

@@ -44,5 +44,3 @@ def revision_text(revision: Revision) -> str:
 
 def files(paths: Iterable[Path], database: str | None, table: str | None, variables: Mapping[str, str] | None) -> Json:
     return {"paths": paths, "database": database, "table": table, "variables": variables or {}}
-
-

@@ -42,7 +42,10 @@ def _answering(region: str | None = None) -> Store | None:
     for started in reversed(_STARTED):
         if all(mine is started or mine in started.outer for mine in own):
             if region and "snapshot" in started.options and region != (home := started.store.region):
-                warnings.warn(f"the snapshot is in {home}, and a client is in {region}; give mock_glue region={region!r}", stacklevel=5)
+                warnings.warn(
+                    f"the snapshot is in {home}, and a client is in {region}; give mock_glue region={region!r}",
+                    stacklevel=5,
+                )
             return started.store
     return None
 
@@ -58,7 +61,13 @@ class Mock:
         from . import _botocore
 
         outer, store = _entered(), self._store
-        if not store and self._shares and outer and self._options in ({}, outer[-1].options) and not outer[-1].store._handle.is_inherited():
+        if (
+            not store
+            and self._shares
+            and outer
+            and self._options in ({}, outer[-1].options)
+            and not outer[-1].store._handle.is_inherited()
+        ):
             store, options = outer[-1].store, outer[-1].options
         else:
             region = os.environ.get("AWS_DEFAULT_REGION") or os.environ.get("AWS_REGION") or None
@@ -99,7 +108,11 @@ class Mock:
             with inside(own, lambda store: store):
                 tear_down(own)
 
-        case.run, case.setUpClass, case.tearDownClass = run_test, classmethod(set_up_class), classmethod(tear_down_class)
+        case.run, case.setUpClass, case.tearDownClass = (
+            run_test,
+            classmethod(set_up_class),
+            classmethod(tear_down_class),
+        )
 
     def __enter__(self) -> Store:
         return self.start()

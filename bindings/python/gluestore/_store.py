@@ -81,7 +81,7 @@ class Store(_Writable):
     def _target(self) -> Handle:
         return (self._transaction() or self)._handle if self._transactions else self._handle
 
-    def __enter__(self) -> "Store":
+    def __enter__(self) -> "Store":  # noqa: PYI034, since Python 3.10 has no Self
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -103,7 +103,10 @@ class Store(_Writable):
         All that this thread or task does through the store is part of it, and so are the calls of its boto3 clients.
         """
         if self._transaction() or any(other._thread == threading.get_ident() for other in list(self._transactions)):
-            raise Error("InvalidInputException", "this thread has a transaction open, so another would wait for ever; use that one")
+            raise Error(
+                "InvalidInputException",
+                "this thread has a transaction open, so another would wait for ever; use that one",
+            )
         transaction = Transaction(self, message)
         try:
             _BEGUN.set((*_BEGUN.get(), transaction))

@@ -76,7 +76,7 @@ impl Store {
     /// Writes a copy, history and all, to a new file or to a URL. It appears only once it is whole.
     pub fn copy_to(&self, path: impl AsRef<Path>) -> Result<()> {
         if Self::is_url(&path) {
-            let copy = Self::options().retention_interval(None).open(&path)?;
+            let copy = Self::options().retention_interval(None).awaiting_copy().open(&path)?;
             let copied = copy.engine().copy_from(self.engine(), Identity::Same).and(copy.close());
             return copied.map_err(|error| error.within(Self::display(&path)));
         }

@@ -100,6 +100,8 @@ pub(super) trait Remote: Send + Sync {
     fn share(self: Arc<Self>, name: LockName) -> Result<Held>;
     /// How often sharing has had to wait for any pruning to end.
     fn waits_for_pruning(&self) -> u64;
+    /// Whether another node may have taken [`LockName::Runs`] while this one holds it.
+    fn has_lost_runs(&self) -> bool;
     /// Whether this process has had the write lock for long enough that others should get their turn.
     fn has_had_its_turn(&self) -> bool;
     /// The commits that other processes are reading. They can begin to read no earlier one while the fence is held.
@@ -327,6 +329,13 @@ impl Locks {
         if let Some(file) = &self.file {
             let _ = file.unlock_range(Bound::Included(bytes.start), Bound::Excluded(bytes.end));
         }
+    }
+}
+
+impl Lock {
+    /// For [`LockName::Runs`], whether another node may have it by now.
+    pub(crate) fn is_lost(&self) -> bool {
+        self.0.remote.as_ref().is_some_and(|remote| remote.has_lost_runs())
     }
 }
 

@@ -44,6 +44,8 @@ pub(crate) struct Settings {
     pub(crate) access: Access,
     pub(crate) durable: bool,
     pub(crate) create: bool,
+    /// In a database, a store that it creates opens for no one else until it has been filled with a copy.
+    pub(crate) awaits_copy: bool,
     pub(crate) check_on_open: bool,
     /// Whether checkpoints have a thread of their own. Tests of faults do without, so that a seed gives one order of writes.
     pub(crate) background: bool,
@@ -321,6 +323,15 @@ impl State {
         Ok(Writer { changes, lock: Arc::clone(lock) })
     }
 
+    /// Moves pages to the start of a file, and returns false if they are pinned. In a database it deletes stray pages.
+    pub(super) fn compact(&self, lock: &Lock) -> Result<bool> {
+        match self {
+            Self::File(backend, state) => backend.compact(state, lock),
+            #[cfg(feature = "postgres")]
+            Self::Postgres(backend, state) => backend.delete_strays(state).map(|()| true),
+        }
+    }
+
     /// Checks every page of a state whose pages are pinned, past the caches.
     pub(super) fn check_pages(&self) -> Result<()> {
         either!(Self, self, (backend, state) => backend.check_pages(state))
@@ -373,11 +384,6 @@ impl State {
     /// Cuts at most so many bytes off a file that has no log. Returns whether it then ends with its last page.
     pub(super) fn truncate(&self, lock: &Lock, most: u64) -> Result<bool> {
         self.in_file(Ok(true), |backend, state| backend.truncate(state, lock, most))
-    }
-
-    /// Moves pages to the start of the file. Returns false if they are pinned.
-    pub(super) fn compact(&self, lock: &Lock) -> Result<bool> {
-        self.in_file(Ok(true), |backend, state| backend.compact(state, lock))
     }
 }
 

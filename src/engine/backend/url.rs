@@ -10,19 +10,24 @@ use crate::base::error::{Error, Result};
 
 const DEFAULT_SCHEMA: &str = "gluestore";
 /// The parameters that are taken, with the variables that give their defaults. `schema` is our own.
-const PARAMETERS: [(&str, &str); 17] = [
+const PARAMETERS: [(&str, &str); 22] = [
     ("application_name", "PGAPPNAME"),
     ("channel_binding", "PGCHANNELBINDING"),
     ("client_encoding", ""),
     ("connect_timeout", "PGCONNECT_TIMEOUT"),
     ("dbname", "PGDATABASE"),
     ("host", "PGHOST"),
+    ("keepalives", ""),
+    ("keepalives_count", ""),
+    ("keepalives_idle", ""),
+    ("keepalives_interval", ""),
     ("options", "PGOPTIONS"),
     ("passfile", "PGPASSFILE"),
     ("password", "PGPASSWORD"),
     ("port", "PGPORT"),
     ("schema", ""),
     ("sslcert", "PGSSLCERT"),
+    ("sslcrl", "PGSSLCRL"),
     ("sslkey", "PGSSLKEY"),
     ("sslmode", "PGSSLMODE"),
     ("sslrootcert", "PGSSLROOTCERT"),
@@ -47,8 +52,19 @@ fn decoded(text: &str) -> Result<String> {
 impl Url {
     /// `None` for the path of a file.
     pub(crate) fn of(location: &Path) -> Option<Result<Self>> {
-        let (scheme, rest) = location.to_str()?.split_once("://")?;
-        ["postgres", "postgresql"].contains(&scheme.to_ascii_lowercase().as_str()).then(|| Self::parse(rest))
+        let text = location.to_str()?;
+        // libpq's other form and the URLs of drivers must not become the names of files, password and all.
+        let is_setting = |word: &str| {
+            word.split_once('=').is_some_and(|(name, _)| PARAMETERS.iter().any(|(own, _)| *own == name))
+        };
+        if text.split_whitespace().take_while(|word| is_setting(word)).count() > 1 {
+            return Some(Err(invalid("it is a list of settings")));
+        }
+        let (scheme, rest) = text.split_once("://")?;
+        match scheme.to_ascii_lowercase().as_str() {
+            "postgres" | "postgresql" => Some(Self::parse(rest)),
+            other => other.contains("postgres").then(|| Err(invalid("it starts with the name of a driver"))),
+        }
     }
 
     fn parse(text: &str) -> Result<Self> {
@@ -154,6 +170,8 @@ mod tests {
             ("postgres://me:SECRET/x@a/db", None),
             ("postgres://me:1?SECRET=@a/db", None),
             ("postgres://me:SECRET", None),
+            ("postgresql+psycopg://me:SECRET@a/db", None),
+            ("host=a password=SECRET", None),
             ("postgres://a/db?schema=\"SECRET", None),
         ] {
             let url = Url::of(Path::new(text)).unwrap().map(|url| url.to_string());

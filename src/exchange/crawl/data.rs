@@ -14,7 +14,7 @@ use crate::services::s3::S3;
 /// ```
 /// use gluestore::crawl::Data;
 ///
-/// let data = Data::new().allow("s3://lake/raw")?.map("s3://fixtures", "tests/fixtures")?;
+/// let data = Data::new().allow("s3://lake/raw")?.map("s3://fixtures", "examples/data")?;
 /// # Ok::<(), gluestore::Error>(())
 /// ```
 #[derive(Clone, Default)]

@@ -65,6 +65,16 @@ pub(crate) fn public_part(name: &str, value: &str) -> Option<String> {
     (is_url(value) && !is_secret_name(name)).then_some(hidden)
 }
 
+/// A message with `(hidden)` for the passwords of the URLs and the `password=` settings in it.
+pub fn hide_passwords(message: &str) -> String {
+    let hide = |word: &str| {
+        let has_one = word.contains("://") || word.contains("password=");
+        let Ok(hidden) = replace_passwords(word, |_| Ok::<_, Infallible>(HIDDEN.to_owned()));
+        if has_one { hidden } else { word.to_owned() }
+    };
+    message.split_inclusive(char::is_whitespace).map(hide).collect()
+}
+
 impl super::Table {
     pub(crate) fn without_secrets(mut self) -> Self {
         let hide = |all: &mut Option<super::Parameters>| {

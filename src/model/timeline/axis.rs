@@ -95,6 +95,8 @@ impl Series {
             // One value a day, at the same hour, is a series of days.
             Axis::Hours if step % 24 == 0 => return None,
             Axis::Hours => common_step(step, 24),
+            // Months are monthly, unless they are quarters or whole years.
+            Axis::Months if step % 3 != 0 || placed.len() < 3 => 1,
             _ => step.max(1),
         };
         // Two points say nothing of the step between hours.

@@ -111,6 +111,9 @@ impl Runner {
         // It is held from before the read, or a run that has just ended could seem new.
         let mut executing = self.executing.lock();
         let (mut view, mut turn) = (catalog.view()?, self.turn.lock().upgrade());
+        if turn.as_ref().is_some_and(|lock| lock.is_lost()) {
+            return Ok(());
+        }
         if turn.is_none()
             && catalog.store().engine().is_remote()
             && Run::active(&view, None).any(|run| run.is_ok_and(|run| run.is_executed))

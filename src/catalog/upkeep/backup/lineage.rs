@@ -36,7 +36,7 @@ impl Backup {
             (true, _) => Ok(()),
             (false, 0) => refuse("another store, or changes that this one does not have"),
             (false, _) => refuse(&format!(
-                "changes up to commit {} that this store does not have, as it is an older copy or was restored",
+                "changes up to commit {} that this store does not have, as it is an older copy, was restored or lost them in a failover",
                 last.latest_commit
             )),
         }

@@ -8,10 +8,12 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::runtime::Handle;
-use tokio_postgres::error::SqlState;
+use tokio_postgres::config::SslMode;
+use tokio_postgres::error::{Severity, SqlState};
 use tokio_postgres::types::ToSql;
-use tokio_postgres::{Client, Config, Row, SimpleQueryMessage, Statement};
+use tokio_postgres::{AsyncMessage, Client, Config, Row, SimpleQueryMessage, Statement};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 /// How long a request may go unanswered before its connection is given up: one for a row, and one for megabytes.
@@ -47,7 +49,7 @@ impl From<tokio_postgres::Error> for Failure {
         // The details of a server's error may quote a row.
         if let Some(answer) = error.as_db_error() {
             let (code, message) = (answer.code(), answer.message().to_owned());
-            // A failed connection, a shutdown, a full server, a session that we left idle, or a primary that has become a standby.
+            // A failed connection, a shutdown, a full server, or a session that we left idle.
             let is_lost =
                 ["08", "57P", "53300", "25P03", "25P04"].iter().any(|start| code.code().starts_with(start));
             return if is_lost { Self::Lost(message) } else { Self::Refused(Some(code.clone()), message) };
@@ -65,7 +67,28 @@ impl From<tokio_postgres::Error> for Failure {
     }
 }
 
-type Driver = Pin<Box<dyn Future<Output = Result<(), tokio_postgres::Error>> + Send>>;
+type Driver = Pin<Box<dyn Future<Output = Result<(), Failure>> + Send>>;
+
+/// Carries the connection's messages until it ends.
+///
+/// A commit whose wait for the standby is cancelled succeeds, with only a warning. That ends the connection here, so that it counts as unanswered.
+fn driver_of<
+    S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    T: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+>(
+    mut connection: tokio_postgres::Connection<S, T>,
+) -> Driver {
+    Box::pin(async move {
+        while let Some(message) = std::future::poll_fn(|context| connection.poll_message(context)).await {
+            if let AsyncMessage::Notice(notice) = message?
+                && notice.routine() == Some("SyncRepWaitForLSN")
+            {
+                return Err(Failure::Lost(notice.message().to_owned()));
+            }
+        }
+        Ok(())
+    })
+}
 
 pub(super) struct Connection {
     client: Client,
@@ -76,6 +99,8 @@ pub(super) struct Connection {
     schema: Arc<str>,
     /// By the address of their text.
     statements: HashMap<usize, Statement>,
+    /// Its transactions are read-only by default, as on a former primary that has been fenced.
+    pub(super) is_read_only: bool,
 }
 
 fn block_on<T>(
@@ -99,16 +124,30 @@ fn drive<T>(
     let outcome = block_on(runtime, timeout, async {
         tokio::select! {
             biased;
-            done = work => Ok(done?),
-            ended = running => Err(ended.err().map_or_else(closed, |error| match Failure::from(error) {
+            done = work => done.map_err(|error| match error.as_db_error() {
+                // The server may give up after it has written a commit.
+                Some(last) if matches!(last.parsed_severity(), Some(Severity::Fatal | Severity::Panic)) => {
+                    Failure::Lost(last.message().to_owned())
+                }
+                _ => error.into(),
+            }),
+            ended = running => Err(ended.err().map_or_else(closed, |failure| match failure {
                 Failure::Lost(why) | Failure::Refused(_, why) => Failure::Lost(why),
             })),
         }
     });
-    if matches!(outcome, Err(Failure::Lost(_))) {
+    // If the server has become read-only, the next connection looks for another.
+    if matches!(
+        outcome,
+        Err(Failure::Lost(_) | Failure::Refused(Some(SqlState::READ_ONLY_SQL_TRANSACTION), _))
+    ) {
         *driver = None;
     }
     outcome
+}
+
+fn standby() -> Failure {
+    Failure::Lost("the server is a standby".to_owned())
 }
 
 impl Connection {
@@ -120,21 +159,34 @@ impl Connection {
         schema: &Arc<str>,
     ) -> Result<Self, Failure> {
         let timeout = config.get_connect_timeout().copied().unwrap_or(SHORT);
-        let (client, driver) = block_on(runtime, timeout, async { Ok(config.connect(tls.clone()).await?) })?;
-        let mut connection = Self {
-            client,
-            driver: Some(Box::pin(driver)),
-            runtime: runtime.clone(),
-            schema: Arc::clone(schema),
-            statements: HashMap::new(),
-        };
-        let Self { client, driver, .. } = &mut connection;
-        let answer = drive((runtime, driver), timeout, client.simple_query("SELECT pg_is_in_recovery()"))?;
-        if answer.iter().any(|message| matches!(message, SimpleQueryMessage::Row(row) if row.try_get(0).is_ok_and(|value| value == Some("t")))) {
+        let connect =
+            |config: &Config| block_on(runtime, timeout, async { Ok(config.connect(tls.clone()).await?) });
+        let (client, driver) = connect(config).or_else(|failure| match failure {
+            // This is what `prefer` means to libpq.
+            Failure::Refused(None, _) if config.get_ssl_mode() == SslMode::Prefer => {
+                connect(config.clone().ssl_mode(SslMode::Disable)).map_err(|_| failure)
+            }
+            _ => Err(failure),
+        })?;
+        let mut driver = Some(driver_of(driver));
+        let asked = client
+            .simple_query("SELECT pg_is_in_recovery(), current_setting('transaction_read_only')::boolean");
+        let answer = drive((runtime, &mut driver), timeout, asked)?;
+        let [is_standby, is_read_only] = [0, 1].map(|at: usize| {
+            answer.iter().any(|message| matches!(message, SimpleQueryMessage::Row(row) if row.try_get(at).is_ok_and(|value| value == Some("t"))))
+        });
+        let (runtime, schema, statements) = (runtime.clone(), Arc::clone(schema), HashMap::new());
+        let connection = Self { client, driver, runtime, schema, statements, is_read_only };
+        if is_standby {
             connection.close();
-            return Err(Failure::Lost("the server is a standby".to_owned()));
+            return Err(standby());
         }
         Ok(connection)
+    }
+
+    pub(super) fn leave_standby(&mut self) -> Failure {
+        self.driver = None;
+        standby()
     }
 
     pub(super) fn is_open(&self) -> bool {
@@ -148,7 +200,7 @@ impl Connection {
         parameters: Parameters<'_>,
         timeout: Duration,
     ) -> Result<Vec<Row>, Failure> {
-        let Self { client, driver, runtime, schema, statements } = self;
+        let Self { client, driver, runtime, schema, statements, .. } = self;
         drive((runtime, driver), timeout, async {
             let statement = match statements.entry(text.as_ptr().addr()) {
                 std::collections::hash_map::Entry::Occupied(known) => known.into_mut(),
@@ -170,6 +222,6 @@ impl Connection {
     pub(super) fn close(self) {
         let Self { client, driver, runtime, statements, .. } = self;
         drop((client, statements));
-        driver.map(|driver| block_on(&runtime, Duration::from_millis(200), async { Ok(driver.await?) }));
+        driver.map(|driver| block_on(&runtime, Duration::from_millis(200), driver));
     }
 }

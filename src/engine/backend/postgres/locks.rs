@@ -2,9 +2,10 @@
 //!
 //! A *lock* is a row of `locks`, held by an open transaction on a connection of its own. The server ends that transaction when
 //! the connection closes, or when it has been idle for [`SILENCE`]. A thread keeps it from being idle for as long as this process runs.
+//! The lock on runs is held for hours, and an open transaction would keep the server from vacuuming. So its row names its holder and expires.
 //!
 //! A *lease* is this node's row of `leases`. It keeps from pruning every commit from `since` on, and the earlier ones that it
-//! lists. So a view of the latest commit needs no request while the node is busy. The same thread renews the lease, moves `since` up, and takes the row
+//! lists. So a view of the latest commit needs no request while the node is busy. Another thread renews the lease, moves `since` up, and takes the row
 //! away when the node has no views. A lease that gains an earlier commit waits for the lock that pruning holds, so that pruning
 //! either sees it or has ended before the view checks that its commit is still there.
 
@@ -83,9 +84,11 @@ pub(super) struct Node {
     /// Held while the row is written. It says whether there may be one.
     publishing: Mutex<bool>,
     waits_for_pruning: AtomicU64,
-    /// A role that may only read has no lease. Its views fail if their commits are pruned.
-    is_denied: AtomicBool,
-    heartbeat: Mutex<Option<JoinHandle<()>>>,
+    /// When it was last refused a lease, as a role that may only read is. Its views then fail if their commits are pruned.
+    denied: Mutex<Option<Instant>>,
+    /// `None` unless it wants the lock on runs, and then whether it still has that.
+    has_runs: Mutex<Option<bool>>,
+    heartbeats: Mutex<Vec<JoinHandle<()>>>,
     is_stopped: AtomicBool,
 }
 
@@ -106,6 +109,15 @@ impl Drop for HeldLock {
         {
             self.node.pool.give_back(connection);
         }
+    }
+}
+
+struct HeldRuns(Arc<Node>);
+
+impl Drop for HeldRuns {
+    fn drop(&mut self) {
+        *self.0.has_runs.lock() = None;
+        self.0.pool.if_connected(|connection| self.0.claim_runs(connection, Duration::ZERO));
     }
 }
 
@@ -131,33 +143,42 @@ impl Node {
             readers: Mutex::default(),
             publishing: Mutex::default(),
             waits_for_pruning: AtomicU64::new(0),
-            is_denied: AtomicBool::new(false),
-            heartbeat: Mutex::default(),
+            denied: Mutex::default(),
+            has_runs: Mutex::default(),
+            heartbeats: Mutex::default(),
             is_stopped: AtomicBool::new(false),
         });
-        let own = Arc::clone(&node);
-        let heartbeat = thread::Builder::new().name("gluestore-heartbeat".to_owned()).spawn(move || {
-            while {
-                thread::park_timeout(HEARTBEAT);
-                !own.is_stopped.load(Ordering::Acquire)
-            } {
-                own.beat();
-            }
-        });
-        *node.heartbeat.lock() = Some(heartbeat.map_err(|cause| Error::io("start a thread", cause))?);
+        // A renewal may wait for a connection, and the locks must not lapse meanwhile.
+        for beat in [Self::keep_locks, Self::renew] {
+            let own = Arc::clone(&node);
+            let heartbeat = thread::Builder::new().name("gluestore-heartbeat".to_owned()).spawn(move || {
+                while {
+                    thread::park_timeout(HEARTBEAT);
+                    !own.is_stopped.load(Ordering::Acquire)
+                } {
+                    beat(&own);
+                }
+            });
+            let heartbeat =
+                heartbeat.map_err(|cause| Error::io("start a thread", cause)).inspect_err(|_| node.stop())?;
+            node.heartbeats.lock().push(heartbeat);
+        }
         Ok(node)
     }
 
     pub(super) fn stop(&self) {
         self.is_stopped.store(true, Ordering::Release);
-        let heartbeat = self.heartbeat.lock().take();
-        heartbeat.inspect(|heartbeat| heartbeat.thread().unpark()).map(JoinHandle::join);
+        let heartbeats = std::mem::take(&mut *self.heartbeats.lock());
+        for heartbeat in heartbeats {
+            heartbeat.thread().unpark();
+            let _ = heartbeat.join();
+        }
         if std::mem::take(&mut *self.publishing.lock()) {
             self.pool.if_connected(|connection| self.publish(connection, &Lease::default(), false));
         }
     }
 
-    fn beat(&self) {
+    fn keep_locks(&self) {
         let holders = Vec::from_iter(self.holders.lock().iter().filter_map(Weak::upgrade));
         for holder in holders {
             holder
@@ -165,6 +186,20 @@ impl Node {
                 .as_deref_mut()
                 .and_then(Option::as_mut)
                 .map(|connection| connection.script("SELECT 1", SHORT));
+        }
+    }
+
+    /// Takes the lock on runs or extends it, for no time if it is to be released. Returns whether it was to be had.
+    fn claim_runs(&self, connection: &mut Connection, time: Duration) -> Result<bool, Failure> {
+        const CLAIM: &str = "UPDATE {s}.locks SET holder = $1, expires = now() + $2 * interval '1 second'
+            WHERE name = 'runs' AND (holder = $1 OR expires <= now()) RETURNING set_config('synchronous_commit', 'off', true)";
+        Ok(!connection.query(CLAIM, &[&self.id, &time.as_secs_f64()], SHORT)?.is_empty())
+    }
+
+    fn renew(&self) {
+        self.pool.shrink();
+        if let Some(has_runs) = &mut *self.has_runs.lock() {
+            *has_runs = self.pool.once(|connection| self.claim_runs(connection, LEASE)).unwrap_or(false);
         }
         // Whoever is writing the row renews it.
         let Some(mut has_row) = self.publishing.try_lock() else { return };
@@ -242,7 +277,7 @@ impl Node {
                 if [Some(&SqlState::INSUFFICIENT_PRIVILEGE), Some(&SqlState::READ_ONLY_SQL_TRANSACTION)]
                     .contains(&failure.code()) =>
             {
-                self.is_denied.store(true, Ordering::Relaxed);
+                *self.denied.lock() = Some(Instant::now());
             }
             published => {
                 *has_row = true;
@@ -288,7 +323,11 @@ impl Remote for Node {
         let row = match name {
             LockName::Write => "write",
             LockName::Checkpoint => "checkpoint",
-            LockName::Runs => "runs",
+            LockName::Runs => {
+                let is_taken = self.pool.retrying(|connection| self.claim_runs(connection, LEASE))?;
+                *self.has_runs.lock() = is_taken.then_some(true);
+                return Ok(is_taken.then(|| Box::new(HeldRuns(self)) as Held));
+            }
             _ => return Ok(Some(Box::new(()))),
         };
         let lock = self.lock_row(row, wait)?;
@@ -307,7 +346,7 @@ impl Remote for Node {
             if readers.recent.len() > MAX_RECENT {
                 readers.recent.pop_first();
             }
-            readers.is_kept(pin) || self.is_denied.load(Ordering::Relaxed)
+            readers.is_kept(pin) || self.denied.lock().is_some_and(|denied| denied.elapsed() < LEASE)
         };
         let held = HeldPin(Arc::clone(&self), pin);
         if !is_kept {
@@ -318,6 +357,10 @@ impl Remote for Node {
 
     fn waits_for_pruning(&self) -> u64 {
         self.waits_for_pruning.load(Ordering::SeqCst)
+    }
+
+    fn has_lost_runs(&self) -> bool {
+        *self.has_runs.lock() == Some(false)
     }
 
     fn has_had_its_turn(&self) -> bool {

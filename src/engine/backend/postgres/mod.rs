@@ -42,27 +42,42 @@ const SETTLING: Duration = Duration::from_secs(30);
 
 const TABLES: &str = "
     CREATE TABLE {s}.head (gluestore_format bigint PRIMARY KEY, root bytea NOT NULL, checkpoint bigint NOT NULL,
-        counters bytea NOT NULL, last_record bigint NOT NULL, tip bigint NOT NULL);
+        counters bytea NOT NULL, last_record bigint NOT NULL, tip bigint NOT NULL, awaits_copy boolean NOT NULL);
     CREATE TABLE {s}.log (number bigint PRIMARY KEY, previous_tip bigint NOT NULL, record bytea NOT NULL);
     CREATE TABLE {s}.pages (id bytea PRIMARY KEY, page bytea NOT NULL);
     CREATE TABLE {s}.garbage (root bytea PRIMARY KEY, pages bytea[] NOT NULL);
     CREATE TABLE {s}.attempts (writer bigint PRIMARY KEY, token bigint NOT NULL, made timestamptz NOT NULL);
     CREATE TABLE {s}.leases (node bigint PRIMARY KEY, expires timestamptz NOT NULL, since bigint, commits bigint[] NOT NULL,
         pins_pages boolean NOT NULL);
-    CREATE TABLE {s}.locks (name text PRIMARY KEY);
+    CREATE TABLE {s}.locks (name text PRIMARY KEY, holder bigint, expires timestamptz NOT NULL DEFAULT '-infinity');
     INSERT INTO {s}.locks VALUES ('write'), ('checkpoint'), ('prune'), ('runs');";
+
+/// A condition that always holds. While a commit waits for a standby that is away, it ends the statements that queue up behind it.
+macro_rules! within_lock_timeout {
+    () => {
+        " AND set_config('lock_timeout', '3s', true) > '' "
+    };
+}
+
+/// Columns that make a statement's commit wait for the disk and the standby, and warn us if that wait is cancelled.
+macro_rules! durably {
+    () => {
+        "set_config('synchronous_commit', regexp_replace(current_setting('synchronous_commit'), '^(off|local)$', 'on'), true),
+        set_config('client_min_messages', 'warning', true)"
+    };
+}
 
 /// The end of each statement that changes the store, whose `moved` has a row if it has moved `head`. `$1` is the writer and `$2` the token.
 macro_rules! noting_the_attempt {
-    ($changes:literal) => {
+    ($($changes:expr),*) => {
         concat!(
-            $changes,
-            " INSERT INTO {s}.attempts SELECT $1, $2, now() FROM moved ON CONFLICT (writer) DO UPDATE SET token = $2, made = now()
-            RETURNING set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true)"
+            $($changes,)*
+            " INSERT INTO {s}.attempts SELECT $1, $2, now() FROM moved ON CONFLICT (writer) DO UPDATE SET token = $2, made = now() RETURNING ",
+            durably!()
         )
     };
 }
-use noting_the_attempt;
+use {durably, noting_the_attempt, within_lock_timeout};
 
 pub(in crate::engine) struct Backend {
     pool: Arc<Pool>,
@@ -72,6 +87,7 @@ pub(in crate::engine) struct Backend {
     /// Its rows in `attempts`: one for records, and one for roots.
     writers: [i64; 2],
     has_written: AtomicBool,
+    awaits_copy: bool,
 }
 
 #[derive(Clone)]
@@ -110,7 +126,7 @@ fn column<'r, T: tokio_postgres::types::FromSql<'r>>(row: &'r tokio_postgres::Ro
 fn overtaken() -> Error {
     Error::new(
         ErrorKind::Busy,
-        "nothing was stored, because this node lost its lock and another wrote first; try again",
+        "nothing was stored, because this node lost its lock and another wrote first, or there was a failover; try again",
     )
 }
 
@@ -142,10 +158,11 @@ fn find_or_create(pool: &Pool, url: &Url, settings: &Settings) -> Result<()> {
         String::from_iter((settings.first_record)(settings)?.iter().map(|byte| format!("{byte:02x}")));
     // Creating a schema takes a right that the owner of an existing one may lack. The statements are one transaction.
     let script = format!(
-        "{} {TABLES} INSERT INTO {{s}}.head VALUES ({}, '', 1, decode('{counters}', 'hex'), 1, {})",
+        "{} {TABLES} INSERT INTO {{s}}.head VALUES ({}, '', 1, decode('{counters}', 'hex'), 1, {}, {})",
         if has_schema { "" } else { "CREATE SCHEMA {s};" },
         super::FORMAT,
-        random()
+        random(),
+        settings.awaits_copy
     );
     let created = pool.retrying(|connection| connection.script(&script, LONG));
     // Whoever won a race made an empty store too.
@@ -165,20 +182,26 @@ impl Backend {
             pages: PageCache::new(settings.cache_bytes / 2),
             writers: [random(), random()],
             has_written: AtomicBool::new(false),
+            awaits_copy: settings.awaits_copy,
             pool,
             node,
         }))
     }
 
     pub(super) fn freshness(&self, state: &State) -> Result<Freshness> {
-        let rows = self.pool.query("SELECT tip FROM {s}.head", &[], SHORT)?;
+        // Behind a pooler, a connection may outlive its server's time as the primary.
+        let rows = self.pool.retrying(|connection| {
+            let rows = connection.query("SELECT tip, pg_is_in_recovery() FROM {s}.head", &[], SHORT)?;
+            let is_standby = rows.iter().any(|row| row.try_get(1).unwrap_or(false));
+            if is_standby { Err(connection.leave_standby()) } else { Ok(rows) }
+        })?;
         let is_same = column::<i64>(rows.first().ok_or_else(malformed)?, 0)? == state.tip;
         Ok(if is_same { Freshness::Latest } else { Freshness::Unknown })
     }
 
     /// Reads what has changed since `known`. After a failover that may be less than it has.
     pub(super) fn read(&self, known: Option<&State>) -> Result<Update<State>> {
-        const READ: &str = "SELECT gluestore_format, root, checkpoint, counters, last_record, tip, number, previous_tip, record
+        const READ: &str = "SELECT gluestore_format, root, checkpoint, counters, last_record, tip, number, previous_tip, record, awaits_copy
             FROM {s}.head LEFT JOIN {s}.log
             ON number > (SELECT CASE WHEN root = $1 THEN $2 ELSE checkpoint END FROM {s}.head) ORDER BY number";
         let (root, after) =
@@ -187,6 +210,12 @@ impl Backend {
         let head = rows.first().ok_or_else(malformed)?;
         let number = |row, at| column(row, at).map(i64::cast_unsigned);
         check_format(number(head, 0)?)?;
+        if column::<bool>(head, 9)? && !self.awaits_copy {
+            return Err(Error::new(
+                ErrorKind::StoreMissing,
+                "a copy into this schema has not finished; wait for it, or run it again",
+            ));
+        }
         let (id, tip) = (PageId::from_bytes(column(head, 1)?)?, column(head, 5)?);
         let continued = known.filter(|known| known.root.id == id);
         if let Some(known) = continued
@@ -214,8 +243,9 @@ impl Backend {
 
     pub(super) fn append(&self, state: &State, record: &[u8]) -> Result<State> {
         const APPEND: &str = noting_the_attempt!(
-            "WITH moved AS (UPDATE {s}.head SET last_record = $3, tip = $2 WHERE tip = $4 RETURNING 1),
-            logged AS (INSERT INTO {s}.log SELECT $3, $4, $5 FROM moved)"
+            "WITH moved AS (UPDATE {s}.head SET last_record = $3, tip = $2 WHERE tip = $4",
+            within_lock_timeout!(),
+            "RETURNING 1), logged AS (INSERT INTO {s}.log SELECT $3, $4, $5 FROM moved)"
         );
         let next = State { root: Arc::clone(&state.root), last_record: state.last_record + 1, tip: random() };
         self.change(
@@ -233,8 +263,12 @@ impl Backend {
         (writer, token): (i64, i64),
         others: Parameters<'_>,
     ) -> Result<()> {
-        const LOOK: &str = "UPDATE {s}.attempts SET made = now() WHERE writer = $1
-            RETURNING token, set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true)";
+        const LOOK: &str = concat!(
+            "UPDATE {s}.attempts SET made = now() WHERE writer = $1",
+            within_lock_timeout!(),
+            "RETURNING token, ",
+            durably!()
+        );
         let parameters = [&[&writer as _, &token as _], others].concat();
         let (mut is_in_doubt, mut timeout, began) = (false, 2 * SHORT, Instant::now());
         self.has_written.store(true, Ordering::Relaxed);
@@ -299,6 +333,11 @@ impl From<Failure> for Error {
             Some(&SqlState::INVALID_CATALOG_NAME) => ErrorKind::StoreMissing,
             _ => ErrorKind::Io,
         };
-        Self::new(kind, failure.to_string())
+        let is_of_pooler =
+            [Some(&SqlState::DUPLICATE_PSTATEMENT), Some(&SqlState::INVALID_SQL_STATEMENT_NAME)]
+                .contains(&failure.code());
+        let advice =
+            if is_of_pooler { "; a pooler must be in session mode, or keep prepared statements" } else { "" };
+        Self::new(kind, format!("{failure}{advice}"))
     }
 }

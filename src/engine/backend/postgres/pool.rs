@@ -20,11 +20,13 @@ use crate::base::error::{Error, Result};
 
 /// How many requests may be under way. Each lock that is held has a connection besides.
 const MAX_REQUESTS: usize = 8;
+const MAX_IDLE: Duration = Duration::from_secs(5);
 const MAX_PAUSE: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
 struct Connections {
-    idle: Vec<Connection>,
+    /// Each with the time of its last use, the latest last.
+    idle: Vec<(Connection, Instant)>,
     requests: usize,
 }
 
@@ -149,17 +151,24 @@ impl Pool {
     fn connect(&self) -> Result<Connection, Failure> {
         let (first, schema) =
             (self.current.load(Ordering::Relaxed), Arc::from(format!("\"{}\"", self.schema)));
-        let mut reasons = Vec::new();
+        let (mut read_only, mut failures) = (None, Vec::new());
         for nth in (first..first + self.servers.len()).map(|nth| nth % self.servers.len()) {
             match Connection::open(&self.runtime, &self.servers[nth], &self.tls, &schema) {
-                Err(Failure::Lost(why)) => reasons.push(why),
-                opened => {
+                Ok(connection) if connection.is_read_only => _ = read_only.get_or_insert(connection),
+                Ok(connection) => {
                     self.current.store(nth, Ordering::Relaxed);
-                    return opened.inspect(|_| self.has_connected.store(true, Ordering::Relaxed));
+                    return Ok(connection);
                 }
+                Err(failure) => failures.push(failure),
             }
         }
-        Err(Failure::Lost(reasons.join("; ")))
+        read_only.ok_or_else(|| match failures.iter().any(|failure| matches!(failure, Failure::Lost(_))) {
+            false => failures.swap_remove(0),
+            true => {
+                let reasons = failures.into_iter().map(|(Failure::Lost(why) | Failure::Refused(_, why))| why);
+                Failure::Lost(Vec::from_iter(reasons).join("; "))
+            }
+        })
     }
 
     /// A connection of the caller's own, until it [gives it back](Self::give_back).
@@ -167,8 +176,8 @@ impl Pool {
         if self.is_closed.load(Ordering::Relaxed) {
             return Err(Failure::Refused(None, "the store has been closed".to_owned()));
         }
-        let idle = self.connections.lock().idle.pop();
-        idle.map_or_else(|| self.connect(), Ok)
+        let idle = self.connections.lock().idle.pop().map(|(connection, _)| connection);
+        idle.map_or_else(|| self.connect().inspect(|_| self.has_connected.store(true, Ordering::Relaxed)), Ok)
     }
 
     pub(super) fn give_back(&self, connection: Connection) {
@@ -177,7 +186,7 @@ impl Pool {
             // Whatever cut this one has most likely cut them all.
             connections.idle.clear();
         } else if !self.is_closed.load(Ordering::Relaxed) {
-            connections.idle.push(connection);
+            connections.idle.push((connection, Instant::now()));
         }
     }
 
@@ -254,16 +263,26 @@ impl Pool {
     /// For tidying up, which is not worth a wait for a server that is down.
     pub(super) fn if_connected<T>(&self, work: impl FnOnce(&mut Connection) -> Result<T, Failure>) {
         let idle = self.connections.lock().idle.pop();
-        if let Some(mut connection) = idle {
+        if let Some((mut connection, _)) = idle {
             let _ = work(&mut connection).inspect_err(|failure| tracing::debug!(%failure, "cannot tidy up"));
             self.give_back(connection);
         }
     }
 
+    /// Gives back to the server all but one of the connections that a burst of requests has left.
+    pub(super) fn shrink(&self) {
+        let idle = {
+            let idle = &mut self.connections.lock().idle;
+            let old = idle.iter().take_while(|(_, used)| used.elapsed() > MAX_IDLE).count();
+            Vec::from_iter(idle.drain(..old.min(idle.len().saturating_sub(1))))
+        };
+        idle.into_iter().for_each(|(connection, _)| connection.close());
+    }
+
     pub(super) fn close(&self) {
         self.is_closed.store(true, Ordering::Relaxed);
         let idle = std::mem::take(&mut self.connections.lock().idle);
-        idle.into_iter().for_each(Connection::close);
+        idle.into_iter().for_each(|(connection, _)| connection.close());
     }
 }
 

@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{WebPkiServerVerifier, verify_server_name};
 use rustls::crypto::{CryptoProvider, aws_lc_rs, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::pki_types::{CertificateDer, CertificateRevocationListDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -19,6 +20,7 @@ use crate::base::error::{Error, Result};
 struct Verifier {
     /// `None` takes any certificate, as libpq does unless it is given a root.
     chain: Option<Arc<WebPkiServerVerifier>>,
+    roots: Vec<CertificateDer<'static>>,
     checks_name: bool,
     provider: Arc<CryptoProvider>,
 }
@@ -44,6 +46,15 @@ impl ServerCertVerifier for Verifier {
             Some(Err(rustls::Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. })))
                 if !self.checks_name =>
             {
+                Ok(ServerCertVerified::assertion())
+            }
+            // PostgreSQL's manual makes a server's certificate its own authority, which the web's rules forbid. Its dates are checked before that.
+            Some(Err(rustls::Error::InvalidCertificate(CertificateError::Other(_))))
+                if self.roots.contains(certificate) =>
+            {
+                if self.checks_name {
+                    verify_server_name(&ParsedCertificate::try_from(certificate)?, name)?;
+                }
                 Ok(ServerCertVerified::assertion())
             }
             verdict => verdict.unwrap_or(Ok(ServerCertVerified::assertion())),
@@ -91,6 +102,14 @@ fn certificates(path: &PathBuf, parameter: &'static str) -> Result<Vec<Certifica
 }
 
 pub(super) fn connector(url: &Url) -> Result<(SslMode, MakeRustlsConnect)> {
+    // Ignoring one of these would leave out a check that the user has asked for.
+    let mut unsupported = ["PGREQUIREAUTH", "PGSSLCRLDIR"].into_iter();
+    if let Some(name) = unsupported.find(|name| std::env::var_os(name).is_some_and(|value| !value.is_empty()))
+    {
+        return Err(Error::invalid(format!(
+            "gluestore cannot honour {name}; unset it, and use channel_binding or sslcrl"
+        )));
+    }
     let root = file(url, "sslrootcert", "root.crt");
     let is_of_system = root.as_ref().is_some_and(|root| root.as_os_str() == "system");
     let name = url.get("sslmode").unwrap_or(if is_of_system { "verify-full" } else { "prefer" }.to_owned());
@@ -116,13 +135,24 @@ pub(super) fn connector(url: &Url) -> Result<(SslMode, MakeRustlsConnect)> {
         None => (name == "verify-full").then(|| rustls_native_certs::load_native_certs().certs),
     };
     let provider = Arc::new(aws_lc_rs::default_provider());
-    let chain = roots.map(|roots| {
+    let revoked = file(url, "sslcrl", "root.crl")
+        .map(|path| CertificateRevocationListDer::pem_file_iter(path).and_then(Iterator::collect));
+    let revoked: Vec<_> =
+        revoked.transpose().map_err(|cause| unusable("sslcrl")(&cause))?.unwrap_or_default();
+    let chain = roots.clone().map(|roots| {
         let mut store = RootCertStore::empty();
         store.add_parsable_certificates(roots);
-        WebPkiServerVerifier::builder_with_provider(store.into(), Arc::clone(&provider)).build()
+        WebPkiServerVerifier::builder_with_provider(store.into(), Arc::clone(&provider))
+            .with_crls(revoked)
+            .build()
     });
     let chain = chain.transpose().map_err(|cause| unusable("sslrootcert")(&cause))?;
-    let verifier = Verifier { chain, checks_name: name == "verify-full", provider: Arc::clone(&provider) };
+    let verifier = Verifier {
+        chain,
+        roots: roots.unwrap_or_default(),
+        checks_name: name == "verify-full",
+        provider: Arc::clone(&provider),
+    };
     let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
     let builder = builder
         .map_err(|cause| unusable("TLS")(&cause))?

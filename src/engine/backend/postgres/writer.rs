@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::connection::LONG;
 use super::tree::{self, Entries, PageId};
-use super::{Backend, Find, State, VisitChunk, noting_the_attempt, random};
+use super::{Backend, Find, State, VisitChunk, durably, noting_the_attempt, random, within_lock_timeout};
 use crate::base::error::{Error, ErrorKind, Result};
 
 const MAX_LEAF_ENTRIES: usize = if cfg!(test) { 6 } else { 512 };
@@ -56,6 +56,25 @@ impl Backend {
             draft: Mutex::new(draft),
             is_committed: false,
         })
+    }
+
+    /// Deletes the pages of writers that went on after they had lost the race, and then died.
+    ///
+    /// A page that was written for this root or an earlier one, and that this root lacks, is in no later root either.
+    pub(in crate::engine) fn delete_strays(&self, state: &State) -> Result<()> {
+        const DELETE: &str = "DELETE FROM {s}.pages WHERE id < $1 AND NOT EXISTS (SELECT 1 FROM unnest($2::bytea[]) AS kept WHERE kept = id)
+            AND EXISTS (SELECT 1 FROM {s}.head WHERE root = $3) AND NOT EXISTS (SELECT 1 FROM {s}.leases WHERE pins_pages AND expires > now())
+            AND set_config('synchronous_commit', 'off', true) > ''";
+        let Some(root) = state.root.id else { return Ok(()) };
+        let mut kept = vec![root];
+        for (_, leaf) in self.leaves_of(&state.root)?.iter() {
+            kept.extend(self.leaf(*leaf)?.iter().map(|(_, chunk)| *chunk).chain([*leaf]));
+        }
+        let (later, kept) = (
+            PageId::new(root.generation().wrapping_add(1), 0, 0),
+            Vec::from_iter(kept.iter().map(|id| &id.0[..])),
+        );
+        Ok(self.pool.query(DELETE, &[&&later.0[..], &kept, &&root.0[..]], LONG).map(drop)?)
     }
 
     /// Deletes what no node can need any more. What it misses goes the next time.
@@ -121,10 +140,10 @@ impl Writer {
         if draft.unsent_bytes > BATCH_BYTES { self.send(draft) } else { Ok(()) }
     }
 
-    /// The commit of the root waits for the disk, and so for these too.
+    /// They outlast a restart of the server. The commit of the root waits for the standby, and so for these too.
     fn send(&self, draft: &mut Draft) -> Result<()> {
         const INSERT: &str = "WITH inserted AS (INSERT INTO {s}.pages SELECT * FROM unnest($1::bytea[], $2::bytea[]) ON CONFLICT DO NOTHING)
-            SELECT set_config('synchronous_commit', 'off', true)";
+            SELECT set_config('synchronous_commit', 'local', true)";
         let mut pages = Vec::from_iter(&draft.unsent);
         pages.sort_unstable_by_key(|(id, _)| **id);
         let (ids, rows): (Vec<_>, Vec<_>) =
@@ -173,12 +192,13 @@ impl Writer {
         // The tests in subqueries see the statement's snapshot, so an append that it has to wait for does not fail them.
         const COMMIT: &str = noting_the_attempt!(
             "WITH moved AS (
-                UPDATE {s}.head SET root = $3, checkpoint = coalesce($5, checkpoint), counters = coalesce($6, counters),
+                UPDATE {s}.head SET root = $3, awaits_copy = false, checkpoint = coalesce($5, checkpoint), counters = coalesce($6, counters),
                     last_record = CASE WHEN $7 THEN $5 ELSE last_record END, tip = CASE WHEN $7 THEN $2 ELSE tip END
                 WHERE root = $4 AND (tip = $8 OR NOT $7)
                 AND (EXISTS (SELECT 1 FROM {s}.head WHERE tip = $8) OR EXISTS (SELECT 1 FROM {s}.log WHERE number = $9 AND previous_tip = $8))
-                AND (SELECT count(*) FROM {s}.pages WHERE id > $10 AND id <= $3) = $11 RETURNING 1),
-            freed AS (INSERT INTO {s}.garbage SELECT $3, $12 FROM moved)"
+                AND (SELECT count(*) FROM {s}.pages WHERE id > $10 AND id <= $3) = $11",
+            within_lock_timeout!(),
+            "RETURNING 1), freed AS (INSERT INTO {s}.garbage SELECT $3, $12 FROM moved)"
         );
         let mut locked = self.draft.lock();
         let (draft, root) = (&mut *locked, self.page_id(u32::MAX));
