@@ -35,6 +35,7 @@
 //! | `aws-sdk` | `glue`, and `Glue::sdk_http_client` for the AWS Rust SDK |
 //! | `server` | `glue`, and `server::Server`: an axum router |
 //! | `ui` | `server`, with its pages at `/ui` |
+//! | `hive` | `glue` and `iceberg`, and `Glue::call_hive`: the Hive Metastore's protocol |
 //! | `runs` | `glue`, with jobs, crawlers and workflows |
 //! | `iceberg` | Iceberg metadata and, with `server`, its REST catalog |
 //! | `registry` | The Schema Registry |

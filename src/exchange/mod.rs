@@ -12,6 +12,8 @@ mod document;
 mod duckdb;
 mod dump;
 mod expansion;
+#[cfg(any(feature = "hive", feature = "sync"))]
+pub(crate) mod hive;
 #[cfg(feature = "import")]
 mod import;
 #[cfg(any(feature = "glue", feature = "cloudformation"))]

@@ -71,6 +71,7 @@ pub use self::parameters::Parameters;
 pub use self::partition::{Partition, PartitionIndex};
 pub use self::secret::hide_passwords;
 pub use self::shape::Extra;
+pub(crate) use self::shape::HIVE_MEMBER;
 pub(crate) use self::shared::Original;
 pub use self::shared::Shared;
 pub use self::statistics::{

@@ -13,7 +13,23 @@ use serde_json::Value;
 #[expect(clippy::box_collection, reason = "nearly always empty, and then one word wide")]
 pub struct Extra(Option<Box<BTreeMap<String, Value>>>);
 
+/// The member of a database or a table that holds what the Hive Metastore's protocol has and Glue's has not.
+pub(crate) const HIVE_MEMBER: &str = "HiveMetastore";
+
 impl Extra {
+    pub(crate) fn hide_hive_member(&mut self) {
+        if !self.is_empty() {
+            self.insert(HIVE_MEMBER, Value::Null);
+        }
+    }
+
+    /// Glue's clients are not shown Hive's member, so an update by one keeps that of the `old` object.
+    pub(crate) fn keep_hive_member(&mut self, old: &Self) {
+        if let Some(member) = old.get(HIVE_MEMBER).filter(|_| self.get(HIVE_MEMBER).is_none()) {
+            self.insert(HIVE_MEMBER, member.clone());
+        }
+    }
+
     /// The member called `name`, in the spelling that it came with.
     pub fn get(&self, name: &str) -> Option<&Value> {
         self.0.as_ref()?.get(name)

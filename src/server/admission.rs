@@ -63,6 +63,8 @@ pub(super) struct Admission {
 pub(super) struct Admitted {
     load: Arc<Load>,
     body: Vec<u8>,
+    /// How many were under way when it began.
+    others: usize,
     writes: usize,
     values: usize,
     _builder: Option<OwnedSemaphorePermit>,
@@ -88,15 +90,21 @@ impl Load {
         self.reply_bytes.load(Ordering::Relaxed) > REPLY_BYTES
     }
 
-    pub(super) fn counted(self: &Arc<Self>, reply: Vec<u8>) -> Body {
+    pub(super) fn counted(self: &Arc<Self>, reply: Vec<u8>) -> Bytes {
         self.reply_bytes.fetch_add(reply.len(), Ordering::Relaxed);
-        Bytes::from_owner(Unsent(reply, Arc::clone(self))).into()
+        Bytes::from_owner(Unsent(reply, Arc::clone(self)))
     }
 }
 
 impl Admitted {
     pub(super) fn body(&self) -> &[u8] {
         &self.body
+    }
+
+    /// Gives up the bytes that turned out to be the next request's.
+    pub(super) fn split_off(&mut self, end: usize) -> Vec<u8> {
+        self.load.bytes.fetch_sub(self.body.len() - end, Ordering::Relaxed);
+        self.body.split_off(end)
     }
 }
 
@@ -118,18 +126,54 @@ impl Admission {
         self.load.requests.load(Ordering::Relaxed)
     }
 
-    async fn read(&self, body: &mut Body, demand: Demand) -> Result<Admitted, Fault> {
-        let (load, writes) = (&self.load, usize::from(demand == Demand::Write));
-        let mut admitted =
-            Admitted { load: Arc::clone(load), body: Vec::new(), writes, values: 0, _builder: None };
-        let [others, other_writes] = [(&load.requests, 1), (&load.writes, writes)]
-            .map(|(count, more)| count.fetch_add(more, Ordering::Relaxed));
+    /// Counts a request that has begun to arrive.
+    pub(super) fn begin(&self) -> Admitted {
+        let others = self.load.requests.fetch_add(1, Ordering::Relaxed);
+        Admitted {
+            load: Arc::clone(&self.load),
+            body: Vec::new(),
+            others,
+            writes: 0,
+            values: 0,
+            _builder: None,
+        }
+    }
+
+    pub(super) fn classify(&self, admitted: &mut Admitted, demand: Demand) -> Result<(), Fault> {
+        admitted.writes = usize::from(demand == Demand::Write);
+        let other_writes = self.load.writes.fetch_add(admitted.writes, Ordering::Relaxed);
         // Writes may all be waiting for another process, so a quarter is kept for reads.
-        if others >= self.max_requests
-            || (writes > 0 && other_writes >= self.max_requests - self.max_requests / 4)
+        if admitted.others >= self.max_requests
+            || (admitted.writes > 0 && other_writes >= self.max_requests - self.max_requests / 4)
         {
             return Err(Fault::throttled("too many requests are under way"));
         }
+        Ok(())
+    }
+
+    pub(super) fn extend(&self, admitted: &mut Admitted, bytes: &[u8]) -> Result<(), Fault> {
+        admitted.body.extend_from_slice(bytes);
+        if self.load.bytes.fetch_add(bytes.len(), Ordering::Relaxed)
+            > self.max_request_bytes.saturating_add(SPARE_BYTES)
+        {
+            return Err(Fault::throttled("too many large requests are under way"));
+        }
+        Ok(())
+    }
+
+    pub(super) fn count_values(&self, admitted: &mut Admitted, count: usize) -> Result<(), Fault> {
+        let most = max_values(self.max_request_bytes);
+        admitted.values = count.min(most);
+        if self.load.values.fetch_add(admitted.values, Ordering::Relaxed) + admitted.values > most + most / 4
+        {
+            return Err(Fault::throttled("too many large requests are under way"));
+        }
+        Ok(())
+    }
+
+    async fn read(&self, body: &mut Body, demand: Demand) -> Result<Admitted, Fault> {
+        let mut admitted = self.begin();
+        self.classify(&mut admitted, demand)?;
         loop {
             if body.size_hint().lower().saturating_add(admitted.body.len() as u64)
                 > self.max_request_bytes as u64
@@ -138,31 +182,25 @@ impl Admission {
             }
             let Some(frame) = body.frame().await else { break };
             let frame = frame.map_err(|cause| Fault::new("SerializationException", cause))?;
-            let bytes = frame.data_ref().map_or(&[][..], |bytes| bytes);
-            admitted.body.extend_from_slice(bytes);
-            if self.load.bytes.fetch_add(bytes.len(), Ordering::Relaxed)
-                > self.max_request_bytes.saturating_add(SPARE_BYTES)
-            {
-                return Err(Fault::throttled("too many large requests are under way"));
-            }
+            self.extend(&mut admitted, frame.data_ref().map_or(&[][..], |bytes| bytes))?;
         }
-        let most = max_values(self.max_request_bytes);
-        admitted.values = memchr::memchr_iter(b',', &admitted.body).count().min(most);
-        if load.values.fetch_add(admitted.values, Ordering::Relaxed) + admitted.values > most + most / 4 {
-            return Err(Fault::throttled("too many large requests are under way"));
-        }
-        Ok(admitted)
+        let values = memchr::memchr_iter(b',', &admitted.body).count();
+        self.count_values(&mut admitted, values).map(|()| admitted)
     }
 
     /// Waits in line until a reply of any size may be built.
-    async fn await_room(&self, mut admitted: Admitted, timeout: Duration) -> Result<Admitted, Response> {
+    pub(super) async fn await_room(
+        &self,
+        mut admitted: Admitted,
+        timeout: Duration,
+    ) -> Result<Admitted, Fault> {
         let wait = async {
             admitted._builder = Arc::clone(&self.builders).acquire_owned().await.ok();
             while self.load.has_too_many_replies() {
                 tokio::time::sleep(Duration::from_millis(5)).await;
             }
         };
-        let late = |_| Fault::throttled("too many replies are waiting to be read").into_response();
+        let late = |_| Fault::throttled("too many replies are waiting to be read");
         tokio::time::timeout(timeout, wait).await.map(|()| admitted).map_err(late)
     }
 
@@ -189,6 +227,10 @@ impl Admission {
             );
             Err(Response { status: 408, ..late.into_response() })
         })?;
-        if demand == Demand::Read { self.await_room(admitted, timeout).await } else { Ok(admitted) }
+        if demand == Demand::Read {
+            self.await_room(admitted, timeout).await.map_err(Fault::into_response)
+        } else {
+            Ok(admitted)
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! Accepting connections, and stopping in good order.
 
+use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
@@ -14,12 +15,13 @@ use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpListener;
-use tokio::sync::{Notify, Semaphore};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 
 use super::peer::OverTls;
 use super::stream::{Limits, Stream};
 use super::{Reloader, Server};
+use crate::protocol::glue::Caller;
 
 /// Under the usual limit of 1,024 open files, with room for the store's own.
 const MAX_CONNECTIONS: usize = 960;
@@ -66,10 +68,44 @@ fn open(
 }
 
 /// A connection, as the loop that accepts them sees it.
-struct Connection {
+pub(super) struct Connection {
     /// When it was opened or last answered. `None` while it has a request under way.
     idle_since: Mutex<Option<Instant>>,
     close: Notify,
+}
+
+impl Connection {
+    pub(super) fn begin_request(&self) {
+        *self.idle_since.lock() = None;
+    }
+
+    pub(super) fn end_request(&self) {
+        *self.idle_since.lock() = Some(Instant::now());
+    }
+}
+
+/// Gives the next connection of either listener, with the caller that it acts as if it is one of Hive's.
+async fn accept(
+    http: &TcpListener,
+    hive: Option<&(TcpListener, Caller)>,
+) -> std::io::Result<((TcpStream, SocketAddr), Option<Caller>)> {
+    let Some((hive, caller)) = hive else { return Ok((http.accept().await?, None)) };
+    tokio::select! {
+        accepted = http.accept() => Ok((accepted?, None)),
+        accepted = hive.accept() => Ok((accepted?, Some(caller.clone()))),
+    }
+}
+
+/// Serves a connection until it ends or is closed, and then gives up its place.
+fn spawn(
+    served: impl Future<Output = ()> + Send + 'static,
+    state: Arc<Connection>,
+    permit: OwnedSemaphorePermit,
+) {
+    tokio::spawn(async move {
+        tokio::select! { () = served => {}, () = state.close.notified() => {} }
+        drop(permit);
+    });
 }
 
 /// Closes the connection that has been idle for longest, so that idle ones never keep a new client out.
@@ -85,19 +121,21 @@ fn close_idlest(connections: &[Weak<Connection>]) {
 impl Server {
     /// Serves until `stop` completes. It then takes no new request, and returns once those under way
     /// are answered. A connection that sends or reads nothing for the request timeout is closed.
-    pub async fn serve(self, listener: TcpListener, stop: impl Future<Output = ()>) {
+    pub async fn serve(mut self, listener: TcpListener, stop: impl Future<Output = ()>) {
         #[cfg(feature = "runs")]
         let ticking = tokio::spawn(tick(self.glue.clone()));
         let (timeout, permits) = (self.request_timeout, Arc::new(Semaphore::new(MAX_CONNECTIONS)));
         let limits = Arc::new(Limits { load: Arc::clone(&self.load), timeout });
         let (mut connections, settings) = (Vec::new(), self.reloader());
+        let (hive, stopping) = (self.hive.take(), tokio::sync::watch::Sender::new(()));
+        let shared = super::Service::new(self);
         let (service, shutdown, mut stop) =
-            (TowerToHyperService::new(self.router::<()>()), GracefulShutdown::new(), pin!(stop));
+            (TowerToHyperService::new(shared.router::<()>()), GracefulShutdown::new(), pin!(stop));
         let mut http = hyper::server::conn::http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(timeout).max_buf_size(BUFFER_BYTES);
         loop {
             let next = async {
-                let accepted = listener.accept().await;
+                let accepted = accept(&listener, hive.as_ref()).await;
                 if connections.len() >= 2 * MAX_CONNECTIONS {
                     connections.retain(|connection: &Weak<_>| connection.strong_count() > 0);
                 }
@@ -105,7 +143,7 @@ impl Server {
                     if permits.available_permits() == 0 {
                         close_idlest(&connections);
                     }
-                    if let Ok(permit) =
+                    if let Ok(Ok(permit)) =
                         tokio::time::timeout(Duration::from_millis(50), Arc::clone(&permits).acquire_owned())
                             .await
                     {
@@ -118,25 +156,39 @@ impl Server {
                 () = &mut stop => break,
             };
             match accepted {
-                Ok((stream, peer)) => {
+                #[cfg_attr(not(feature = "hive"), allow(unused_variables))]
+                Ok(((stream, peer), of_hive)) => {
                     let _ = stream.set_nodelay(true);
                     let state = Arc::new(Connection {
                         idle_since: Mutex::new(Some(Instant::now())),
                         close: Notify::new(),
                     });
                     connections.push(Arc::downgrade(&state));
+                    let stream = Stream::new(stream, Arc::clone(&limits));
+                    #[cfg(feature = "hive")]
+                    if let Some(caller) = of_hive.map(|caller| caller.source_ip(peer.ip().to_canonical())) {
+                        let served = super::hive::serve(
+                            Arc::clone(&shared),
+                            caller,
+                            stream,
+                            Arc::clone(&state),
+                            stopping.subscribe(),
+                        );
+                        spawn(served, state, permit);
+                        continue;
+                    }
                     let (service, own) = (service.clone(), Arc::clone(&state));
-                    let (is_encrypted, opened) = open(Stream::new(stream, Arc::clone(&limits)), &settings);
+                    let (is_encrypted, opened) = open(stream, &settings);
                     let service = service_fn(move |mut request: Request<Incoming>| {
                         request.extensions_mut().insert(ConnectInfo(peer));
                         if is_encrypted {
                             request.extensions_mut().insert(OverTls);
                         }
-                        *own.idle_since.lock() = None;
+                        own.begin_request();
                         let (reply, own) = (service.call(request), Arc::clone(&own));
                         async move {
                             let reply = reply.await;
-                            *own.idle_since.lock() = Some(Instant::now());
+                            own.end_request();
                             reply
                         }
                     });
@@ -146,10 +198,7 @@ impl Server {
                             let _ = watcher.watch(http.serve_connection(TokioIo::new(stream), service)).await;
                         }
                     };
-                    tokio::spawn(async move {
-                        tokio::select! { () = served => {}, () = state.close.notified() => {} }
-                        drop(permit);
-                    });
+                    spawn(served, state, permit);
                 }
                 Err(cause) => {
                     tracing::warn!(%cause, "cannot accept a connection");
@@ -157,11 +206,14 @@ impl Server {
                 }
             }
         }
-        drop(listener);
+        drop((listener, hive));
+        stopping.send_replace(());
         limits.load.is_stopping.store(true, Ordering::Relaxed);
         #[cfg(feature = "runs")]
         drop((ticking.abort(), ticking.await));
         tracing::info!("stopping, once the requests under way are answered");
-        let _ = tokio::time::timeout(2 * timeout, shutdown.shutdown()).await;
+        let _ =
+            tokio::time::timeout(2 * timeout, async { tokio::join!(shutdown.shutdown(), stopping.closed()) })
+                .await;
     }
 }

@@ -7,6 +7,8 @@ mod branches;
 mod connections;
 mod controls;
 mod feed;
+#[cfg(feature = "hive")]
+mod hive;
 mod monitoring;
 mod peer;
 mod settings;
@@ -64,6 +66,7 @@ pub struct Server {
     proxies: Vec<Network>,
     backup: Option<Backup>,
     load: Arc<Load>,
+    hive: Option<(tokio::net::TcpListener, Caller)>,
 }
 
 struct Service {
@@ -90,6 +93,7 @@ impl Server {
             proxies: Vec::new(),
             backup: None,
             load: Arc::default(),
+            hive: None,
         }
     }
 
@@ -114,6 +118,14 @@ impl Server {
     pub fn tls(self, certificate: Certificate) -> Self {
         self.settings.0.certificate.store(Some(certificate.0));
         self
+    }
+
+    /// Makes [`Server::serve`] answer the Hive Metastore's protocol here too, without TLS.
+    ///
+    /// It has no signatures, so whoever can connect acts as `caller`, in its catalog and on its branch.
+    #[cfg(feature = "hive")]
+    pub fn hive(self, listener: tokio::net::TcpListener, caller: Caller) -> Self {
+        Self { hive: Some((listener, caller)), ..self }
     }
 
     /// Trusts a proxy that takes HTTPS for this server. Its `X-Forwarded-For` and `X-Forwarded-Proto` are believed.
@@ -156,6 +168,27 @@ impl Server {
 
     /// The router, which needs a tokio runtime with its timer on.
     pub fn router<S>(self) -> Router<S> {
+        Service::new(self).router()
+    }
+}
+
+impl Service {
+    fn new(server: Server) -> Arc<Self> {
+        Arc::new(Self {
+            admission: Admission::new(
+                Arc::clone(&server.load),
+                server.max_requests,
+                server.glue.request_limit(),
+            ),
+            metrics: Metrics::new(server.glue.store()),
+            server,
+            followers: tokio::sync::Semaphore::new(feed::MAX_FOLLOWERS).into(),
+            #[cfg(feature = "ui")]
+            pages: ui::Memory::default(),
+        })
+    }
+
+    fn router<S>(self: &Arc<Self>) -> Router<S> {
         let mut router = branches::routes();
         for base in ["", branches::BASE] {
             router = router
@@ -166,7 +199,7 @@ impl Server {
             for operation in Glue::path_operations() {
                 router = router.route(&format!("{base}/{operation}"), post(call));
             }
-            if self.baseline.is_some() {
+            if self.server.baseline.is_some() {
                 router = router.merge(controls::routes(base));
             }
             #[cfg(feature = "iceberg")]
@@ -178,15 +211,7 @@ impl Server {
                 router = router.merge(ui::routes(base));
             }
         }
-        let admission = Admission::new(Arc::clone(&self.load), self.max_requests, self.glue.request_limit());
-        router.with_state(Arc::new(Service {
-            metrics: Metrics::new(self.glue.store()),
-            server: self,
-            admission,
-            followers: tokio::sync::Semaphore::new(feed::MAX_FOLLOWERS).into(),
-            #[cfg(feature = "ui")]
-            pages: ui::Memory::default(),
-        }))
+        router.with_state(Arc::clone(self))
     }
 }
 
@@ -326,7 +351,7 @@ async fn call(State(service): State<Arc<Service>>, request: Request) -> axum::re
     };
     let answer = service.answer(request, demand, work).await;
     service.metrics.record(operation, &answer, began.elapsed());
-    to_http_with(answer, |body| service.server.load.counted(body))
+    to_http_with(answer, |body| service.server.load.counted(body).into())
 }
 
 #[cfg(feature = "iceberg")]
@@ -346,5 +371,5 @@ async fn iceberg(State(service): State<Arc<Service>>, request: Request) -> axum:
             .await,
     );
     service.metrics.record(operation, &answer, began.elapsed());
-    to_http_with(answer, |body| service.server.load.counted(body))
+    to_http_with(answer, |body| service.server.load.counted(body).into())
 }

@@ -56,15 +56,29 @@ impl Metrics {
     }
 
     pub(super) fn record(&self, operation: &'static str, answer: &Response, took: Duration) {
-        let (status, outcome, seconds) =
-            (answer.status, answer.error_code.unwrap_or("ok"), took.as_secs_f64());
+        let failure = (answer.status >= 500).then(|| String::from_utf8_lossy(&answer.body));
+        self.note(
+            operation,
+            Some(answer.status),
+            (answer.error_code.unwrap_or("ok"), failure.as_deref()),
+            took,
+        );
+    }
+
+    /// Only the store's own errors come with their text, to be logged. A caller's may quote what it sent.
+    pub(super) fn note(
+        &self,
+        operation: &'static str,
+        status: Option<u16>,
+        (outcome, failure): (&'static str, Option<&str>),
+        took: Duration,
+    ) {
+        let seconds = took.as_secs_f64();
         self.requests.get_or_create(&[("operation", operation), ("outcome", outcome)]).inc();
         self.durations.get_or_create(&[("operation", operation)]).observe(seconds);
-        // Only the store's own errors are logged with their text. A caller's may quote what it sent.
-        if status >= 500 {
-            tracing::error!(operation, status, outcome, seconds, answer = %String::from_utf8_lossy(&answer.body), "request");
-        } else {
-            tracing::debug!(operation, status, outcome, seconds, "request");
+        match failure {
+            Some(answer) => tracing::error!(operation, status, outcome, seconds, %answer, "request"),
+            None => tracing::debug!(operation, status, outcome, seconds, "request"),
         }
     }
 }

@@ -1,6 +1,7 @@
 """Run by the script `heavy`, and not with the other tests."""
 
 import contextlib
+import functools
 import os
 import shutil
 import socket
@@ -33,7 +34,7 @@ def test_a_second_tofu_plan_is_empty(tmp_path):
 
 
 @pytest.fixture
-def sql(endpoint, tmp_path):
+def sql(endpoint, gluestore_hive, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     home = CONDA / "opt" / "trino-server"
@@ -61,8 +62,12 @@ def sql(endpoint, tmp_path):
         + "".join(f"hive.metastore.glue.{name}={value}\n" for name, value in glue.items())
     )
 
-    def run(statement):
-        connection = trino.dbapi.connect(host="127.0.0.1", port=port, user="test", catalog="hive", max_attempts=1)
+    (tmp_path / "etc/catalog/metastore.properties").write_text(
+        f"connector.name=hive\nhive.metastore.uri={gluestore_hive.hive_uri}\nhive.security=allow-all\n"
+    )
+
+    def run(statement, catalog="hive"):
+        connection = trino.dbapi.connect(host="127.0.0.1", port=port, user="test", catalog=catalog, max_attempts=1)
         return connection.cursor().execute(statement).fetchall()
 
     java = next(CONDA.glob("**/jvm/bin/java"))
@@ -86,7 +91,9 @@ def sql(endpoint, tmp_path):
             process.kill()
 
 
-def test_trino_creates_fills_analyses_and_queries_a_partitioned_table(sql):
+@pytest.mark.parametrize("catalog", ["hive", "metastore"])
+def test_trino_creates_fills_analyses_and_queries_a_partitioned_table(sql, catalog):
+    sql = functools.partial(sql, catalog=catalog)
     sql("CREATE SCHEMA lake")
     sql("CREATE TABLE lake.events (id bigint, hr int) WITH (format = 'PARQUET', partitioned_by = ARRAY['hr'])")
     sql("INSERT INTO lake.events SELECT n, CAST(n % 12 AS int) FROM UNNEST(sequence(0, 119)) AS numbers(n)")
@@ -95,6 +102,10 @@ def test_trino_creates_fills_analyses_and_queries_a_partitioned_table(sql):
     assert sql("SHOW STATS FOR lake.events")[0][-2:] == ["0", "119"]
     sql("DELETE FROM lake.events WHERE hr > 9")
     assert sql('SELECT count(*) FROM lake."events$partitions"') == [[10]]
+    sql("CREATE VIEW lake.late AS SELECT * FROM lake.events WHERE hr = 9")
+    assert sql("SELECT count(*) FROM lake.late") == [[10]]
+    assert sql("SELECT table_name FROM information_schema.views WHERE table_schema = 'lake'") == [["late"]]
+    sql("DROP VIEW lake.late")
     sql("DROP TABLE lake.events")
     assert sql("SHOW TABLES FROM lake") == []
 

@@ -256,7 +256,10 @@ fn sql_creates_alters_shows_and_drops() {
         ),
         ("DROP DATABASE db", "1:1: the database \"db\" has tables"),
         ("DROP VIEW t", "1:1: \"t\" is not a view"),
-        ("SELECT 1", "1:1: invalid DDL: expected CREATE, ALTER, DROP, SHOW, DESCRIBE, MSCK REPAIR TABLE or USE"),
+        (
+            "SELECT 1",
+            "1:1: invalid DDL: expected CREATE, ALTER, DROP, SHOW, DESCRIBE, MSCK REPAIR TABLE or USE",
+        ),
     ] {
         let error = sql(&catalog, text).unwrap_err().to_string();
         assert!(error.starts_with(expected), "{text}: {error}");

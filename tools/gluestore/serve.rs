@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use gluestore::Store;
-use gluestore::access::Principals;
+use gluestore::access::{Authorizer, Principals};
 use gluestore::glue::{Caller, Glue};
 use gluestore::interchange::{Import, ImportOptions};
 use gluestore::runs::RunOptions;
@@ -26,6 +26,15 @@ pub struct Serve {
     /// The address to listen on; port 0 picks a free one
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:4566", value_parser = address)]
     listen: SocketAddr,
+    /// Also answer the Hive Metastore's protocol at this address, such as 127.0.0.1:9083
+    #[arg(long, value_name = "HOST:PORT", value_parser = address)]
+    hive: Option<SocketAddr>,
+    /// The branch that Hive's clients work on [default: that of --branch]
+    #[arg(long, value_name = "NAME", requires = "hive")]
+    hive_branch: Option<String>,
+    /// The principal of --auth that Hive's clients act as, since they sign nothing
+    #[arg(long, value_name = "ARN", requires = "hive", requires = "auth")]
+    hive_principal: Option<String>,
     /// Take only requests signed by the principals in this file, and hold them to its policies
     #[arg(long, value_name = "FILE")]
     auth: Option<PathBuf>,
@@ -43,7 +52,7 @@ pub struct Serve {
     watch_backup: Option<String>,
     #[command(flatten)]
     keys: Keys,
-    /// Without --auth, allow an address that other machines can reach, though anyone there can then change the catalog
+    /// Without --auth, or for --hive, allow an address that other machines can reach, though anyone there can then change the catalog
     #[arg(long)]
     allow_remote: bool,
     /// Import this file or folder first; may be repeated
@@ -111,6 +120,13 @@ fn address(text: &str) -> Result<SocketAddr, String> {
     let addresses =
         text.to_socket_addrs().map_err(|cause| format!("{cause}; write it like 127.0.0.1:4566"))?;
     addresses.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "the host has no address".to_owned())
+}
+
+async fn bind(address: SocketAddr, flag: &str) -> gluestore::Result<tokio::net::TcpListener> {
+    tokio::net::TcpListener::bind(address).await.map_err(|cause| {
+        let message = format!("cannot listen on {address}: {cause}; choose another address with {flag}");
+        gluestore::Error::new(gluestore::ErrorKind::Io, message)
+    })
 }
 
 /// Listens from the moment of the call, so that no signal falls between that and the first poll.
@@ -204,6 +220,12 @@ impl Serve {
         let (warehouse, backup) =
             (self.warehouses.open()?, self.watch_backup.as_deref().map(crate::backup::open).transpose()?);
         let (principals, certificate) = (self.files().principals()?, self.files().certificate()?);
+        if let (Some(_), Some(principals)) = (self.hive, &principals)
+            && self.hive_principal.as_ref().is_none_or(|arn| principals.tags_of(arn).is_none())
+        {
+            let message = "Hive's clients sign nothing, so under --auth give --hive-principal the ARN of a principal in that file";
+            return Err(Failure::Usage(message.to_owned()));
+        }
         let read = |import: Option<Import>, file| {
             import.map_or_else(|| Import::new(ImportOptions::new()), Ok)?.read_path(file).map(Some)
         };
@@ -214,7 +236,12 @@ impl Serve {
             .cache_bytes(self.cache_mib.saturating_mul(1 << 20));
         let store =
             if self.memory { options.in_memory()? } else { common::open_to_write(options, &target.store)? };
-        target.address.catalog_in(&store)?;
+        let catalog = target.address.catalog_in(&store)?;
+        // A store in memory gets its branches later.
+        self.hive_branch
+            .iter()
+            .filter(|_| !self.memory)
+            .try_for_each(|name| catalog.on_branch(name).map(drop))?;
         if let Some(import) = import {
             import
                 .apply(&target.address.catalog_in(&store)?)?
@@ -255,6 +282,11 @@ impl Serve {
                 self.listen
             )));
         }
+        if let Some(address) = self.hive.filter(|address| !address.ip().is_loopback() && !self.allow_remote) {
+            return Err(Failure::Usage(format!(
+                "other machines could reach {address}, and Hive's protocol has no authentication; add --allow-remote if you mean it"
+            )));
+        }
         // A log on a full disk must not stop the server.
         let log = tracing_subscriber::fmt()
             .with_writer(std::io::stderr)
@@ -265,15 +297,13 @@ impl Serve {
             LogFormat::Json => log.json().flatten_event(true).init(),
         }
         tokio::runtime::Runtime::new()?.block_on(async {
-            let listener = tokio::net::TcpListener::bind(self.listen).await.map_err(|cause| {
-                let message = format!(
-                    "cannot listen on {}: {cause}; choose another address with --listen",
-                    self.listen
-                );
-                gluestore::Error::new(gluestore::ErrorKind::Io, message)
-            })?;
+            let listener = bind(self.listen, "--listen").await?;
+            let hive = match self.hive {
+                Some(address) => Some(bind(address, "--hive").await?),
+                None => None,
+            };
             let reload = self.files().on_hangup()?;
-            let (server, stop) = (self.server(target)?, stop_requested()?);
+            let (mut server, stop) = (self.server(target)?, stop_requested()?);
             reload(server.reloader());
             let scheme = if self.tls_cert.is_some() { "https" } else { "http" };
             let ended = self.stop_on_eof.then(end_of_input).transpose()?;
@@ -283,11 +313,18 @@ impl Serve {
                     None => stop.await,
                 }
             };
-            // Whoever started the server may not be listening, which is no reason to stop.
-            let _ = output::line(&format!(
+            let mut line = format!(
                 "listening on {scheme}://{0} with pages at {scheme}://{0}/ui/",
                 listener.local_addr()?
-            ));
+            );
+            if let Some(hive) = hive {
+                line += &format!(" and a Hive Metastore at thrift://{}", hive.local_addr()?);
+                let branch = self.hive_branch.as_deref().unwrap_or(target.address.branch());
+                let caller = Caller::new(&target.address.account, target.address.region()).branch(branch);
+                server = server.hive(hive, self.hive_principal.iter().fold(caller, Caller::identity));
+            }
+            // Whoever started the server may not be listening, which is no reason to stop.
+            let _ = output::line(&line);
             server.serve(listener, stop).await;
             Ok(())
         })

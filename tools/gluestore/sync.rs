@@ -21,7 +21,7 @@ const SETTLING: &str = "--ours or --theirs settles a conflict for the store or f
 
 #[derive(clap::Args)]
 struct Live {
-    /// A URL to call instead of AWS's for the region
+    /// A URL to call instead of AWS's for the region; pull also takes a Hive Metastore's thrift://HOST:PORT
     #[arg(long, value_name = "URL")]
     endpoint: Option<String>,
     /// The account that owns the live catalog, if that is not the caller's

@@ -8,7 +8,7 @@ use crate::common::{self, Outcome};
 
 #[derive(clap::Args)]
 pub struct WarehouseFlags {
-    /// A folder or s3://bucket/prefix for Iceberg metadata; may be repeated, and new tables go in the first
+    /// A folder or s3://bucket/prefix for Iceberg metadata and the managed tables of --hive; may be repeated, and new tables go in the first
     #[arg(long, value_name = "URL", env = "GLUESTORE_WAREHOUSE")]
     warehouse: Vec<String>,
 }

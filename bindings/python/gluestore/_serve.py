@@ -51,6 +51,8 @@ class Server:
     """A running server, as `serve` gives it, or one branch of it."""
 
     url: str
+    hive_uri: str | None = None
+    """Its `thrift://` address, if it was started with `--hive`."""
 
     def reset(self) -> None:
         """Returns every catalog to its state just after start-up."""
@@ -90,7 +92,7 @@ def serve(
             if not line.startswith("listening on "):
                 log.seek(0)
                 raise RuntimeError(f"gluestore serve did not start: {log.read().decode(errors='replace').strip()}")
-            yield Server(line.split()[2])
+            yield Server(line.split()[2], next((word for word in line.split() if word.startswith("thrift:")), None))
         finally:
             _INPUTS.discard(process.stdin)
             process.kill()

@@ -3,11 +3,12 @@
 import os
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import pytest
 
-from . import Server, Store, mock_glue
+from . import Server, Store, mock_glue, serve
 from ._servers import Servers, ask_for_server
 
 _SERVERS = pytest.StashKey[Servers]()
@@ -85,3 +86,32 @@ def gluestore_server(_gluestore_branch: Server, monkeypatch: pytest.MonkeyPatch)
         _botocore.intercept(_mock._answering)
         monkeypatch.setattr(_botocore, "server_url", server.url)
     return server
+
+
+@pytest.fixture(scope="session")
+def gluestore_warehouse(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """The folder of `gluestore_hive`'s managed tables."""
+    return tmp_path_factory.mktemp("warehouse")
+
+
+@pytest.fixture(scope="session")
+def gluestore_hive_flags() -> list[str | os.PathLike[str]]:
+    """Further flags for `gluestore_hive`. Override it to give some, such as `["--import", "lake.json"]`."""
+    return []
+
+
+@pytest.fixture(scope="session")
+def gluestore_hive(gluestore_warehouse: Path, gluestore_hive_flags: list[str | os.PathLike[str]]) -> Iterator[Server]:
+    """A server that is a Hive Metastore too. It lasts for the run, since a Spark session cannot change its metastore."""
+    with serve("--hive", "127.0.0.1:0", "--warehouse", gluestore_warehouse, *gluestore_hive_flags) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def gluestore_spark_settings(gluestore_hive: Server, gluestore_warehouse: Path) -> dict[str, str]:
+    """What `SparkSession.builder.config(map=...)` needs to keep its catalog in `gluestore_hive`."""
+    return {
+        "spark.sql.catalogImplementation": "hive",
+        "spark.hadoop.hive.metastore.uris": str(gluestore_hive.hive_uri),
+        "spark.sql.warehouse.dir": f"file://{gluestore_warehouse}",
+    }

@@ -397,7 +397,11 @@ impl Remote {
 
         let (mut pages, unread) = (fetch.pages.into_inner(), fetch.unread.into_inner());
         let refusals = fetch.refusals.into_inner().into_values();
-        let notes = refusals.map(|(why, _)| format!("{why}; what it lists is left as it is")).collect();
+        // A metastore has no tags and no indexes, which is nothing to warn of.
+        let notes = refusals
+            .filter(|(_, is_lacking)| !(*is_lacking && self.is_metastore()))
+            .map(|(why, _)| format!("{why}; what it lists is left as it is"))
+            .collect();
         let unread_statistics = fetch.unread_statistics.into_inner();
         pages.rewind().map_err(temporary)?;
         let import =

@@ -11,6 +11,7 @@
 mod fetch;
 mod format_1;
 mod hidden;
+mod metastore;
 mod next_base;
 mod options;
 mod pull;

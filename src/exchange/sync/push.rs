@@ -73,6 +73,11 @@ impl Fetched {
     /// Plans a push of the store's changes. Only with `prune` does it delete anything, and then only what
     /// was deleted in the store.
     pub fn plan_push<'a>(&'a self, view: &'a View, prune: bool) -> Result<Push<'a>> {
+        if self.remote.is_metastore() {
+            return Err(crate::base::error::Error::invalid(
+                "a Hive Metastore can be pulled from, but not pushed to",
+            ));
+        }
         let known = self.known_to(view)?;
         let merge = self.merge(&known.base, view, Side::Theirs)?;
         let databases = known.base.layout.database_names();

@@ -14,13 +14,14 @@ use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::metastore::Metastore;
 use crate::base::error::{Error, ErrorKind, Quoted, Result};
 
 pub(super) const THROTTLED_TRIES: u32 = 12;
 const FAILED_TRIES: u32 = 4;
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
-const MAX_ANSWER_BYTES: usize = 512 << 20;
+pub(super) const MAX_ANSWER_BYTES: usize = 512 << 20;
 
 /// Where a live catalog is, and how to sign in. What is not set comes from AWS's standard chain: the
 /// environment, `~/.aws`, single sign-on, a web identity, the container or the instance.
@@ -45,7 +46,7 @@ impl RemoteOptions {
         Self { region: Some(region.into()), ..self }
     }
 
-    /// A URL to call instead of the region's own.
+    /// A URL to call instead of the region's own. A Hive Metastore's `thrift://HOST:PORT` can be pulled from.
     pub fn endpoint(self, url: impl Into<String>) -> Self {
         Self { endpoint: Some(url.into()), ..self }
     }
@@ -79,13 +80,22 @@ impl RemoteOptions {
 /// ```
 #[derive(Clone)]
 pub struct Remote {
-    runtime: Arc<tokio::runtime::Runtime>,
-    client: reqwest::Client,
     endpoint: reqwest::Url,
     region: String,
     pub(super) catalog_id: Option<String>,
+    client: Arc<Client>,
+}
+
+enum Client {
+    Glue(Http),
+    Hive(Metastore),
+}
+
+struct Http {
+    runtime: tokio::runtime::Runtime,
+    client: reqwest::Client,
     provider: SharedCredentialsProvider,
-    credentials: Arc<Mutex<Option<Credentials>>>,
+    credentials: Mutex<Option<Credentials>>,
 }
 
 /// The members of an answer, not yet parsed.
@@ -167,9 +177,37 @@ fn refusal(operation: &str, status: u16, header: &str, body: &[u8]) -> Refusal {
     }
 }
 
+impl Http {
+    fn credentials(&self) -> Result<Credentials> {
+        let (mut held, soon) = (self.credentials.lock(), SystemTime::now() + Duration::from_secs(120));
+        if let Some(fresh) = held.clone().filter(|held| held.expiry().is_none_or(|expiry| expiry > soon)) {
+            return Ok(fresh);
+        }
+        let found = self.runtime.block_on(self.provider.provide_credentials());
+        Ok(held
+            .insert(
+                found.map_err(|cause| {
+                    failed("cannot get AWS credentials; sign in, or set AWS_PROFILE", &cause)
+                })?,
+            )
+            .clone())
+    }
+}
+
 impl Remote {
     /// Works out the region, the endpoint and where credentials come from. It sends nothing to Glue.
     pub fn connect(options: RemoteOptions) -> Result<Self> {
+        let url = options.endpoint.as_deref().and_then(|url| reqwest::Url::parse(url).ok());
+        if let Some(endpoint) = url.filter(|url| url.scheme() == "thrift" && url.password().is_none()) {
+            let region = options.region.unwrap_or(crate::catalog::Store::DEFAULT_REGION.to_owned());
+            crate::catalog::Catalog::check_address(crate::catalog::Store::DEFAULT_ACCOUNT, &region)?;
+            return Ok(Self {
+                client: Client::Hive(Metastore::new(&endpoint)?).into(),
+                endpoint,
+                region,
+                catalog_id: None,
+            });
+        }
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
         let runtime = runtime.map_err(|cause| Error::io("start a thread", cause))?;
         let mut loader = aws_config::defaults(BehaviorVersion::latest());
@@ -218,15 +256,12 @@ impl Remote {
         let provider = config
             .credentials_provider()
             .ok_or_else(|| Error::new(ErrorKind::Remote, "there are no AWS credentials"))?;
-        Ok(Self {
-            runtime: runtime.into(),
-            client,
-            endpoint,
-            region,
-            catalog_id: options.catalog_id,
-            provider,
-            credentials: Arc::default(),
-        })
+        let client = Client::Glue(Http { runtime, client, provider, credentials: Mutex::default() }).into();
+        Ok(Self { endpoint, region, catalog_id: options.catalog_id, client })
+    }
+
+    pub(super) fn is_metastore(&self) -> bool {
+        matches!(*self.client, Client::Hive(_))
     }
 
     /// The live catalog's region.
@@ -249,23 +284,8 @@ impl Remote {
         Error::new(ErrorKind::Remote, format!("{} does not answer as Glue does", Quoted(self.endpoint())))
     }
 
-    fn credentials(&self) -> Result<Credentials> {
-        let (mut held, soon) = (self.credentials.lock(), SystemTime::now() + Duration::from_secs(120));
-        if let Some(fresh) = held.clone().filter(|held| held.expiry().is_none_or(|expiry| expiry > soon)) {
-            return Ok(fresh);
-        }
-        let found = self.runtime.block_on(self.provider.provide_credentials());
-        Ok(held
-            .insert(
-                found.map_err(|cause| {
-                    failed("cannot get AWS credentials; sign in, or set AWS_PROFILE", &cause)
-                })?,
-            )
-            .clone())
-    }
-
-    fn signed(&self, operation: &str, body: &[u8]) -> Result<reqwest::RequestBuilder> {
-        let (identity, target) = (self.credentials()?.into(), format!("AWSGlue.{operation}"));
+    fn signed(&self, http: &Http, operation: &str, body: &[u8]) -> Result<reqwest::RequestBuilder> {
+        let (identity, target) = (http.credentials()?.into(), format!("AWSGlue.{operation}"));
         let headers = [("content-type", "application/x-amz-json-1.1"), ("x-amz-target", &target)];
         let parameters = SigningParams::builder().identity(&identity).region(&self.region).name("glue");
         let parameters = parameters.time(SystemTime::now()).settings(SigningSettings::default()).build();
@@ -279,7 +299,7 @@ impl Remote {
         let signed = signable
             .and_then(|request| sign(request, &parameters))
             .map_err(|cause| failed("cannot sign", &cause))?;
-        let request = self.client.post(self.endpoint.clone()).body(body.to_vec());
+        let request = http.client.post(self.endpoint.clone()).body(body.to_vec());
         Ok(headers
             .into_iter()
             .chain(signed.output().headers())
@@ -307,14 +327,18 @@ impl Remote {
 
     /// A write is sent again only if it was throttled, since it may otherwise have been carried out.
     pub(super) fn call(&self, operation: &str, mut request: Value) -> Result<Answer, Refusal> {
+        let http = match &*self.client {
+            Client::Glue(http) => http,
+            Client::Hive(metastore) => return metastore.answer(operation, &request),
+        };
         if let Some(id) = self.catalog_id.as_deref().filter(|_| request.get("ResourceArn").is_none()) {
             request["CatalogId"] = id.into();
         }
         let (body, mut tries) = (request.to_string(), 0);
         loop {
-            let refusal = match self
+            let refusal = match http
                 .runtime
-                .block_on(self.exchange(operation, self.signed(operation, body.as_bytes())?))
+                .block_on(self.exchange(operation, self.signed(http, operation, body.as_bytes())?))
             {
                 Ok(answer) => return Ok(answer),
                 Err(refusal) => refusal,

@@ -27,6 +27,8 @@ pub(crate) enum Dialect {
     Kind,
     /// Also holds dates and timestamps to Glue's rules, so that a client's filter that works here works there.
     Wire,
+    /// Double quotes always hold a value, and the patterns of `LIKE` have `.*` and `.` too.
+    Hive,
     /// Only what Glue itself takes.
     Strict,
 }

@@ -56,6 +56,10 @@ impl<'a> Parser<'a> {
         self.tokens.get(self.next + ahead).map_or(&Token::End, |(_, token)| token)
     }
 
+    fn is_lenient(&self) -> bool {
+        matches!(self.dialect, Dialect::Kind | Dialect::Hive)
+    }
+
     fn here(&self) -> usize {
         self.tokens.get(self.next).map_or(0, |(at, _)| *at)
     }
@@ -240,9 +244,7 @@ impl<'a> Parser<'a> {
             ));
         }
         let lacks_time = key_type == KeyType::Timestamp && (!text.contains(':') || text.ends_with('.'));
-        if (!lacks_time || self.dialect == Dialect::Kind)
-            && key_type.put_fitting(value, &mut component).is_some()
-        {
+        if (!lacks_time || self.is_lenient()) && key_type.put_fitting(value, &mut component).is_some() {
             return Ok(component);
         }
         let wanted = match key_type {
@@ -270,6 +272,7 @@ impl<'a> Parser<'a> {
     fn test(&mut self, negated: bool) -> Result<Expr, Fault> {
         let literal_first = match self.peek(usize::from(self.at_bracketed_operand())) {
             Token::Text(_) => true,
+            Token::DoubleQuoted(_) => self.dialect == Dialect::Hive,
             Token::Bare(text) => self.find_key(text).is_none(),
             _ => self.at_typed_literal(),
         };
@@ -328,8 +331,8 @@ impl<'a> Parser<'a> {
         let refused = match KeyType::of(&self.keys[key]) {
             KeyType::Integer { .. } => Some("Integral"),
             KeyType::Decimal => Some("Decimal"),
-            KeyType::Date if self.dialect != Dialect::Kind => Some("Date"),
-            KeyType::Timestamp if self.dialect != Dialect::Kind => Some("Timestamp"),
+            KeyType::Date if !self.is_lenient() => Some("Date"),
+            KeyType::Timestamp if !self.is_lenient() => Some("Timestamp"),
             _ => None,
         };
         if let Some(kind) = refused {
@@ -340,7 +343,12 @@ impl<'a> Parser<'a> {
             return Err(Fault::new(self.here(), message));
         }
         self.next += 1;
-        Ok(Expr::Like { key, pattern: Pattern::new(&self.literal()?.text), negated })
+        let mut pattern = self.literal()?.text;
+        if self.dialect == Dialect::Hive {
+            // Spark puts any text in a pattern as it is, so a backslash is no escape.
+            pattern = pattern.replace('\\', "\\\\").replace(".*", "%").replace('.', "_");
+        }
+        Ok(Expr::Like { key, pattern: Pattern::new(&pattern), negated })
     }
 }
 

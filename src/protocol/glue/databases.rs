@@ -24,6 +24,11 @@ pub(super) fn is_shown(request: &Request, is_federated: bool) -> bool {
         .is_none_or(|kind| kind == "ALL" || (kind == "FEDERATED" && is_federated))
 }
 
+fn as_in_glue(mut database: Database) -> Database {
+    database.extra.hide_hive_member();
+    database
+}
+
 pub(super) fn create(call: &mut Call<'_>) -> Answer {
     let database = *take(&mut call.request.database_input);
     call.write(|tx| {
@@ -34,7 +39,7 @@ pub(super) fn create(call: &mut Call<'_>) -> Answer {
 }
 
 pub(super) fn get(call: &mut Call<'_>) -> Answer {
-    reply("Database", &call.view()?.database(&call.request.name)?)
+    reply("Database", &as_in_glue(call.view()?.database(&call.request.name)?))
 }
 
 pub(super) fn list(call: &mut Call<'_>) -> Answer {
@@ -56,7 +61,7 @@ pub(super) fn list(call: &mut Call<'_>) -> Answer {
         databases,
         |database| vec![database.name.clone()],
         |out, database| match &wants {
-            None => put_json(out, &database),
+            None => put_json(out, &as_in_glue(database)),
             Some(wants) => {
                 let target_database = database.target_database.filter(|_| wants("TARGET_DATABASE"));
                 put_json(out, &Database { target_database, ..Database::new(database.name) });
@@ -66,9 +71,10 @@ pub(super) fn list(call: &mut Call<'_>) -> Answer {
 }
 
 pub(super) fn update(call: &mut Call<'_>) -> Answer {
-    let database = *take(&mut call.request.database_input);
+    let mut database = *take(&mut call.request.database_input);
     call.write(|tx| {
         let old = tx.database(&call.request.name)?;
+        database.extra.keep_hive_member(&old.extra);
         call.session.check(|guard| guard.permit_defaults(&old, &database))?;
         if old.name != *folded(&database.name) {
             return Err(Fault::invalid("Database cannot be renamed."));

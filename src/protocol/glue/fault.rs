@@ -161,6 +161,10 @@ impl Fault {
         Ok(serde_json::json!({"ErrorCode": self.code, "ErrorMessage": self.message}))
     }
 
+    pub(crate) fn into_message(self) -> String {
+        self.message
+    }
+
     pub(crate) fn into_response(self) -> Response {
         let mut body = Vec::new();
         put_json(&mut body, &self);

@@ -95,7 +95,6 @@ impl Glue {
         }
     }
 
-    #[cfg(feature = "server")]
     pub(crate) fn request_limit(&self) -> usize {
         self.max_request_bytes
     }

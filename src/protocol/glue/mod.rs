@@ -44,7 +44,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use self::call::Call;
-#[cfg(feature = "server")]
 pub(crate) use self::call::max_values;
 pub(crate) use self::fault::Fault;
 use self::indexes::Transitions;

@@ -8,6 +8,7 @@ use crate::base::error::Result;
 use crate::catalog::history::Change;
 use crate::catalog::{Catalog, CommitInfo, Event, View};
 use crate::model::Table;
+use crate::services::access::Permission;
 use crate::services::access::guard::{ColumnVisibility, Guard, Object, Rules, Target};
 
 pub(crate) struct Session<'g> {
@@ -16,6 +17,8 @@ pub(crate) struct Session<'g> {
     /// `None` if the caller may do anything here.
     pub(crate) guard: Option<Guard>,
     now: OnceCell<(Arc<View>, Arc<Rules>)>,
+    /// Whether tables keep what only Hive's protocol has.
+    pub(crate) is_of_hive: bool,
 }
 
 impl Glue {
@@ -54,7 +57,8 @@ impl Glue {
     ) -> Result<Session<'_>> {
         let catalog = self.catalog_of(caller, account, region)?;
         let given = scope.view_of(&catalog)?;
-        let mut session = Session { glue: self, catalog, guard: None, now: OnceCell::new() };
+        let mut session =
+            Session { glue: self, catalog, guard: None, now: OnceCell::new(), is_of_hive: false };
         if self.authorizer.is_some() || caller.account != session.catalog.account() {
             // Whatever is read, it is today's permissions that count, and under an authorizer those of `main`.
             let now = Arc::new(if self.authorizer.is_some() {
@@ -97,6 +101,26 @@ impl Session<'_> {
     /// Runs a check, unless the caller may do anything.
     pub(crate) fn check(&self, check: impl FnOnce(&Guard) -> Result<()>) -> Result<()> {
         self.guard.as_ref().map_or(Ok(()), check)
+    }
+
+    /// Checks an action of IAM's and a permission of Lake Formation's on a database.
+    pub(crate) fn permit_database(
+        &self,
+        view: &View,
+        (action, permission): (&str, Permission),
+        name: &str,
+    ) -> Result<()> {
+        self.check(|guard| guard.database(view, name)?.check(action, permission))
+    }
+
+    pub(crate) fn permit_table(
+        &self,
+        view: &View,
+        (action, permission): (&str, Permission),
+        database: &str,
+        name: &str,
+    ) -> Result<()> {
+        self.check(|guard| guard.table(view, database, name)?.check(action, permission))
     }
 
     /// Whether a listing shows a resource, given the listing's action and the one that gets it.
@@ -176,6 +200,9 @@ impl Session<'_> {
     /// A table with all that is worked out on reading, and nothing hidden.
     pub(crate) fn completed(&self, view: &View, table: Table) -> Result<Table> {
         let mut table = view.resolve_schema(table)?;
+        if !self.is_of_hive {
+            table.extra.hide_hive_member();
+        }
         if self.is_registered(table.location())? {
             table.is_registered_with_lake_formation = Some(true);
         }

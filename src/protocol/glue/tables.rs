@@ -222,8 +222,10 @@ pub(super) fn update(call: &mut Call<'_>) -> Answer {
     }
     call.write(|tx| {
         let database = call.database(tx)?;
+        let old = tx.table(&database, &table.name)?;
+        table.extra.keep_hive_member(&old.extra);
         if let Some(action) = &call.request.view_update_action {
-            merge_dialects(action, tx.table(&database, &table.name)?, &mut table)?;
+            merge_dialects(action, old, &mut table)?;
         }
         Ok(done(tx.update_table_with(&database, table, options)?))
     })

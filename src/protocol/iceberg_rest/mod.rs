@@ -116,7 +116,9 @@ impl Target {
         match &self.names[..] {
             [] => call.session.check(|guard| guard.require(route.need.0, guard::Target::Catalog)),
             [database] => call.permit_database(&now, database),
-            [database, name, ..] => call.permit_table(&now, call.need_for(&call.body), database, name),
+            [database, name, ..] => {
+                call.session.permit_table(&now, call.need_for(&call.body), database, name)
+            }
         }?;
         (route.handler)(&call)
     }
@@ -151,17 +153,7 @@ fn text<'v>(object: &'v Value, member: &str) -> Result<&'v str> {
 
 impl Call<'_> {
     fn permit_database(&self, view: &View, name: &str) -> Result<()> {
-        self.session.check(|guard| guard.database(view, name)?.check(self.need.0, self.need.1))
-    }
-
-    fn permit_table(
-        &self,
-        view: &View,
-        (action, permission): Need,
-        database: &str,
-        name: &str,
-    ) -> Result<()> {
-        self.session.check(|guard| guard.table(view, database, name)?.check(action, permission))
+        self.session.permit_database(view, self.need, name)
     }
 
     /// A commit that ends a staged creation is a creation.

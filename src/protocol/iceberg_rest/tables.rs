@@ -27,16 +27,16 @@ impl Call<'_> {
     /// The database and the metadata file of the table or view in the path.
     fn find<M: Metadata>(&self, view: &View) -> Result<(Text, String)> {
         let database = self.database(view, self.namespace())?;
-        self.permit_table(view, self.need, &database, self.name())?;
+        self.session.permit_table(view, self.need, &database, self.name())?;
         let file = M::file_of(&view.table(&database, self.name())?)?.to_owned();
         Ok((database, file))
     }
 
     fn change<'r>(&self, view: &View, database: Text, name: &str, request: &'r Value) -> Result<Change<'r>> {
-        self.permit_table(view, self.need_for(request), &database, name)?;
+        self.session.permit_table(view, self.need_for(request), &database, name)?;
         if view.id_of(&database, Some(name))?.is_some() && self.need_for(request) == self.need {
             // The reply to a commit is the whole metadata.
-            self.permit_table(view, READ, &database, name)?;
+            self.session.permit_table(view, READ, &database, name)?;
             self.session.check(|_| self.check_uuid_stays(&view.table(&database, name)?, request))?;
         }
         self.glue.permit_metadata(self.caller, view, (&database, name))?;
@@ -89,7 +89,9 @@ pub(super) fn list<M: Metadata>(call: &Call<'_>) -> Answer {
 pub(super) fn create<M: Revise>(call: &Call<'_>) -> Answer {
     let (view, name, warehouse) = (call.catalog.view()?, text(&call.body, "name")?, call.warehouse()?);
     let database = call.database(&view, call.namespace())?;
-    call.permit_table(&view, call.need, &database, name).and_then(|()| call.permit_locations(&call.body))?;
+    call.session
+        .permit_table(&view, call.need, &database, name)
+        .and_then(|()| call.permit_locations(&call.body))?;
     view.check_name_is_free(&database, name)?;
     let first = M::first(warehouse, &view.database(&database)?, name, &call.body)?;
     if call.body["stage-create"] == true {
@@ -107,12 +109,14 @@ pub(super) fn register<M: Metadata>(call: &Call<'_>) -> Answer {
     let (name, location) = (text(&call.body, "name")?, text(&call.body, "metadata-location")?);
     let view = call.catalog.view()?;
     let database = call.database(&view, call.namespace())?;
-    call.permit_table(&view, call.need, &database, name).and_then(|()| call.permit_locations(&call.body))?;
+    call.session
+        .permit_table(&view, call.need, &database, name)
+        .and_then(|()| call.permit_locations(&call.body))?;
     call.glue.permit_pointer(call.caller, &view, (&database, name), location)?;
     // If the table has this pointer already, that has checked nothing, and the reply is the whole metadata.
     if view.table(&database, name).if_present()?.is_some_and(|old| old.metadata_location() == Some(location))
     {
-        call.permit_table(&view, READ, &database, name)?;
+        call.session.permit_table(&view, READ, &database, name)?;
         call.glue.permit_metadata(call.caller, &view, (&database, name))?;
     }
     let file = call.warehouse()?.load_to_register::<M>(location)?;
@@ -123,7 +127,7 @@ pub(super) fn register<M: Metadata>(call: &Call<'_>) -> Answer {
         let table = file.point(Table::new(name), None);
         match tx.table(&database, name).if_present()? {
             Some(old) if call.body["overwrite"] == true && M::file_of(&old).is_ok() => {
-                call.permit_table(tx, OVERWRITE, &database, name)?;
+                call.session.permit_table(tx, OVERWRITE, &database, name)?;
                 tx.update_table(&database, table).map(std::mem::drop)
             }
             _ => tx.create_table(&database, table),
@@ -183,7 +187,7 @@ pub(super) fn drop_table(call: &Call<'_>) -> Answer {
     let (id, file) = call.write(|tx| {
         let (database, file) = call.find::<TableMetadata>(tx)?;
         // A drop can be undone and a purge cannot, so it is a right of its own.
-        call.permit_table(tx, PURGE, &database, call.name())?;
+        call.session.permit_table(tx, PURGE, &database, call.name())?;
         warehouse.check_inside(&file)?;
         let id = tx.id_of(&database, Some(call.name()))?;
         tx.delete_table(&database, call.name()).map(|()| (id, file))
@@ -209,9 +213,9 @@ pub(super) fn rename<M: Metadata>(call: &Call<'_>) -> Answer {
         let (from, to) =
             (call.identified(tx, &call.body["source"])?, call.identified(tx, &call.body["destination"])?);
         for need in [call.need, READ, ("glue:DeleteTable", Permission::Drop)] {
-            call.permit_table(tx, need, &from.0, from.1)?;
+            call.session.permit_table(tx, need, &from.0, from.1)?;
         }
-        call.permit_table(tx, ("glue:CreateTable", Permission::CreateTable), &to.0, to.1)?;
+        call.session.permit_table(tx, ("glue:CreateTable", Permission::CreateTable), &to.0, to.1)?;
         M::file_of(&tx.table(&from.0, from.1)?)?;
         tx.rename_table((&from.0, from.1), (&to.0, to.1)).map(|()| String::new())
     })?)

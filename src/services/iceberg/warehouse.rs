@@ -143,6 +143,17 @@ impl Warehouse {
         })
     }
 
+    /// Whether a location is on this machine and inside one of its folders, and holds none of those.
+    pub(crate) fn has_folder(&self, location: &str) -> bool {
+        let Some(path) = Address::parse(location).and_then(|address| resolved(&address.path())) else {
+            return false;
+        };
+        let holds = |root: &Arc<Root>| {
+            !root.address.is_s3 && resolved(&root.address.path()).is_none_or(|root| root.starts_with(&path))
+        };
+        self.find(location).is_ok_and(|(root, _)| !root.address.is_s3) && !self.roots.iter().any(holds)
+    }
+
     pub(crate) fn check_inside(&self, location: &str) -> Result<()> {
         self.find(location).map(drop)
     }

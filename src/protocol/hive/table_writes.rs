@@ -1,0 +1,276 @@
+//! Creating, altering, renaming and dropping tables.
+
+use super::fault::{Exception, Fault, Outcome};
+use super::folders::{Folders, is_managed, relocated};
+use super::methods::Argument::{Cascade, Constraints, DeletesData, ExpectedKey, ExpectedValue, Object};
+use super::table_reads::READ;
+use super::{Answer, Call, Need, changes};
+use crate::base::error::{Error, ErrorKind, Quoted, Result};
+use crate::base::location::canonical;
+use crate::catalog::{StatisticsOf, Transaction, View};
+use crate::exchange::hive::objects::read_table;
+use crate::exchange::hive::value::Value;
+use crate::model::name::folded;
+use crate::model::partition_name::escaped;
+use crate::model::{Column, Partition, Table, Text};
+use crate::services::access::Permission;
+use crate::services::access::guard::{LOCATION_PROPERTIES, locations_in};
+
+const CREATE: Need = ("glue:CreateTable", Permission::CreateTable);
+pub(super) const ALTER: Need = ("glue:UpdateTable", Permission::Alter);
+const DROP: Need = ("glue:DeleteTable", Permission::Drop);
+const POINTER: &str = "metadata_location";
+/// How many partitions are rewritten at a time.
+const BATCH: usize = 10_000;
+
+fn unsupported(what: &str) -> Fault {
+    Fault::new(Exception::Meta, format!("gluestore does not support {what}"))
+}
+
+/// Iceberg retries a commit when it finds these words.
+fn modified(name: &str, found: Option<&str>, expected: &str) -> Fault {
+    let found = found.unwrap_or("null");
+    let message = format!(
+        "The table has been modified. The parameter value for key '{name}' is '{found}'. The expected value was '{expected}'"
+    );
+    Fault::new(Exception::Meta, message)
+}
+
+fn names_and_types(columns: &[Column]) -> Vec<[String; 2]> {
+    Vec::from_iter(columns.iter().map(|column| {
+        [&*column.name, column.data_type.as_deref().unwrap_or("string")].map(|text| folded(text).into_owned())
+    }))
+}
+
+fn serde_path(table: &Table) -> Option<&str> {
+    table.storage_descriptor.as_ref()?.format.serde_info.as_ref()?.parameters.as_ref()?.get("path")
+}
+
+/// Spark reads from the serde's `path`, so that follows the location.
+fn set_location(table: &mut Table, location: &str) {
+    let has_path = serde_path(table).is_some();
+    let descriptor = table.storage_descriptor.get_or_insert_default();
+    descriptor.location = Some(location.into());
+    if let Some(serde) = descriptor.format.serde_info.as_mut().filter(|_| has_path) {
+        serde.parameters.get_or_insert_default().insert("path", location);
+    }
+}
+
+fn rewrite_partitions(
+    tx: &mut Transaction,
+    (database, table): (&str, &str),
+    change: impl Fn(&mut Partition),
+) -> Result<()> {
+    let mut last: Option<Vec<Text>> = None;
+    loop {
+        let query = last.iter().fold(tx.partitions(database, table), |query, last| query.after(last));
+        let mut batch = query.into_iter().take(BATCH).collect::<Result<Vec<_>>>()?;
+        let Some(end) = batch.last() else { return Ok(()) };
+        last = Some(end.values.clone());
+        batch.iter_mut().for_each(&change);
+        tx.merge_partitions((database, table), batch.into_iter().map(Ok), true, |_| ())?;
+    }
+}
+
+impl Call<'_> {
+    pub(super) fn permit_locations<'l>(&self, locations: impl IntoIterator<Item = &'l str>) -> Result<()> {
+        self.session
+            .check(|guard| locations.into_iter().try_for_each(|location| guard.permit_location(location)))
+    }
+
+    /// The table in the call.
+    fn table_input(&self) -> Outcome<Table> {
+        let mut table = read_table(self.get(Object));
+        if table.parameter("transactional").is_some_and(|truth| truth.eq_ignore_ascii_case("true")) {
+            return Err(unsupported("ACID tables; leave out the property transactional"));
+        }
+        if table.table_type.as_deref() == Some("MATERIALIZED_VIEW") {
+            return Err(unsupported("materialized views"));
+        }
+        if (1..)
+            .zip(self.method.arguments)
+            .any(|(id, own)| *own == Constraints && !self.arguments.field(id).items().is_empty())
+        {
+            return Err(unsupported("constraints; create the table without them"));
+        }
+        self.stamp(&mut table.parameters);
+        Ok(table)
+    }
+
+    fn permit_contents(&self, table: &Table) -> Result<()> {
+        let properties = LOCATION_PROPERTIES.iter().filter_map(|name| table.parameter(name));
+        self.permit_locations(table.storage_descriptor.iter().flat_map(locations_in).chain(properties))?;
+        self.session.check(|guard| guard.permit_definer(table))
+    }
+
+    /// This may read files, so it comes before the transaction.
+    fn permit_pointer(&self, need: Need, names: (&str, &str), table: &Table) -> Result<()> {
+        let Some(file) = table.metadata_location().filter(|_| self.session.guard.is_some()) else {
+            return Ok(());
+        };
+        let view = self.view()?;
+        self.glue.permit_pointer(self.caller, &view, (&self.home(&view, need, names)?, names.1), file)
+    }
+
+    fn usual_location(&self, view: &View, (database, name): (&str, &str)) -> Result<Option<String>> {
+        let base = self.located(view.database(database)?).location_uri;
+        Ok(base
+            .map(|base| format!("{}/{}", base.trim_end_matches('/'), escaped(name).replace("..", "%2E%2E"))))
+    }
+
+    /// Iceberg's writers through Glue or REST take no lock, so a commit must follow the current one whether or not it says so.
+    fn check_unchanged(&self, old: &Table, new: &Table) -> Outcome<()> {
+        let [name, value] =
+            [(ExpectedKey, "expected_parameter_key"), (ExpectedValue, "expected_parameter_value")].map(
+                |(argument, setting)| self.get(argument).text().or(self.setting(setting).map(Text::from)),
+            );
+        if let Some((name, value)) =
+            name.zip(value).filter(|(name, value)| old.parameter(name) != Some(value))
+        {
+            return Err(modified(&name, old.parameter(&name), &value));
+        }
+        match (old.metadata_location(), new.parameter("previous_metadata_location")) {
+            (Some(current), previous)
+                if new.metadata_location().is_some_and(|file| file != current)
+                    && previous != Some(current) =>
+            {
+                Err(modified(POINTER, Some(current), previous.unwrap_or("null")))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+pub(super) fn create(call: &Call<'_>) -> Answer {
+    let mut table = call.table_input()?;
+    let database = table.database_name.clone().unwrap_or_default();
+    call.permit_pointer(CREATE, (&database, &table.name), &table)?;
+    call.write(|tx| {
+        let database = call.home(tx, CREATE, (&database, &table.name)).map_err(|error| match error.kind() {
+            ErrorKind::NotFound => Fault::new(Exception::InvalidObject, error),
+            _ => error.into(),
+        })?;
+        if table.location().is_none() && !table.is_view() {
+            let location = call.usual_location(tx, (&database, &table.name))?.ok_or_else(|| {
+                Fault::new(Exception::Meta, "neither the table nor its database has a location; give one, or start the server with --warehouse")
+            })?;
+            table.storage_descriptor.get_or_insert_default().location = Some(location.into());
+        }
+        call.permit_contents(&table)?;
+        let folder = table.location().filter(|_| is_managed(&table)).map(Text::from);
+        tx.create_table(&database, table)?;
+        Ok(call.create_folders(folder.as_deref())?.into())
+    })
+}
+
+/// Where a rename takes a managed table's folder from and to. One that its owner has placed stays.
+fn planned_move(
+    call: &Call<'_>,
+    from: (&str, &str),
+    to: (&str, &str),
+    new: &Table,
+) -> Result<Option<[String; 2]>> {
+    let view = call.view()?;
+    let (from, to) = ((&*call.home(&view, ALTER, from)?, from.1), (&*call.home(&view, CREATE, to)?, to.1));
+    let old = view.table(from.0, from.1)?;
+    let Some(source) = old.location().filter(|_| is_managed(&old) && is_managed(new)) else {
+        return Ok(None);
+    };
+    let is_there = |location: Option<&str>| location.and_then(canonical) == canonical(source);
+    let target =
+        call.usual_location(&view, to)?.filter(|_| new.location().is_none() || is_there(new.location()));
+    let Some(target) =
+        target.filter(|_| is_there(call.usual_location(&view, from).ok().flatten().as_deref()))
+    else {
+        return Ok(None);
+    };
+    Ok(call.may_move(source, &target, (from.0, from.1, &[]))?.then(|| [source.to_owned(), target]))
+}
+
+pub(super) fn alter(call: &Call<'_>) -> Answer {
+    let ((database, name), mut new) = (call.names()?, call.table_input()?);
+    let (to_database, to_name) =
+        (new.database_name.clone().unwrap_or_else(|| database.clone()), new.name.clone());
+    let (from, to) = ((&*database, &*name), (&*to_database, &*to_name));
+    call.permit_pointer(ALTER, from, &new)?;
+    let planned = if from == to { None } else { planned_move(call, from, to, &new)? };
+    call.write_moving(|tx| {
+        let mut home = call.home(tx, ALTER, from)?;
+        let old = tx.table(&home, &name)?;
+        if old.target_table.is_some() {
+            return Err(
+                Error::invalid(format!("the table {} is a link; alter its target", Quoted(&name))).into()
+            );
+        }
+        call.check_unchanged(&old, &new)?;
+        if names_and_types(old.keys()) != names_and_types(new.keys()) && !(old.is_view() && new.is_view()) {
+            return Err(Fault::new(Exception::InvalidOperation, "partition keys can not be changed"));
+        }
+        let moved = planned.filter(|[source, _]| old.location() == Some(source));
+        if from != to {
+            [READ, DROP]
+                .into_iter()
+                .try_for_each(|need| call.session.permit_table(tx, need, &home, &name))?;
+            let target = call.home(tx, CREATE, to)?;
+            tx.rename_table((&home, &name), (&target, &to_name))?;
+            home = target;
+        }
+        // Spark has pointed the path at the folder that it expects a renamed table to be moved to.
+        let stays =
+            new.location().is_none() || (from != to && is_managed(&old) && new.location() == old.location());
+        if let Some(location) =
+            moved.as_ref().map(|[_, target]| &**target).or(old.location().filter(|_| stays && !new.is_view()))
+        {
+            set_location(&mut new, location);
+        }
+        let table =
+            changes::table(old.clone(), &call.session.completed(tx, old.clone())?, &new).name(&to_name);
+        call.permit_contents(&table)?;
+        let (kept, was) = (
+            std::collections::HashSet::<_>::from_iter(names_and_types(table.columns())),
+            names_and_types(old.columns()),
+        );
+        for [column, _] in was.iter().filter(|column| !kept.contains(*column)) {
+            tx.delete_column_statistics(&StatisticsOf::table(&home, &to_name), column)?;
+        }
+        let cascades = (call.get(Cascade).is_true() || call.setting("CASCADE") == Some("true"))
+            && old.columns() != table.columns();
+        if cascades {
+            call.session.permit_table(
+                tx,
+                ("glue:BatchUpdatePartition", Permission::Insert),
+                &home,
+                &to_name,
+            )?;
+        }
+        if cascades || moved.is_some() {
+            rewrite_partitions(tx, (&home, &to_name), |partition| {
+                let Some(descriptor) = &mut partition.storage_descriptor else { return };
+                if cascades {
+                    descriptor.columns =
+                        table.storage_descriptor.as_ref().and_then(|own| own.columns.clone());
+                }
+                let location = moved
+                    .as_ref()
+                    .zip(descriptor.location.as_deref())
+                    .and_then(|(moved, location)| relocated(location, moved));
+                descriptor.location = location.or(descriptor.location.take());
+            })?;
+        }
+        tx.update_table(&home, table)?;
+        Ok(moved)
+    })
+}
+
+pub(super) fn drop(call: &Call<'_>) -> Answer {
+    let (database, name) = call.names()?;
+    let doomed = call.write(|tx| {
+        let home = call.home(tx, DROP, (&database, &name))?;
+        let doomed = match call.get(DeletesData).is_true() {
+            true => call.folders_of_table(tx, &home, &tx.table(&home, &name)?)?,
+            false => Folders::new(),
+        };
+        Ok(tx.delete_table(&home, &name).map(|()| doomed)?)
+    })?;
+    Ok(call.delete_folders(doomed).map(Value::from)?)
+}
