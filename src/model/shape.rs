@@ -13,7 +13,7 @@ use serde_json::Value;
 #[expect(clippy::box_collection, reason = "nearly always empty, and then one word wide")]
 pub struct Extra(Option<Box<BTreeMap<String, Value>>>);
 
-/// The member of a database or a table that holds what the Hive Metastore's protocol has and Glue's has not.
+/// The member of a database, a table or statistics that holds what the Hive Metastore's protocol has and Glue's has not.
 pub(crate) const HIVE_MEMBER: &str = "HiveMetastore";
 
 impl Extra {

@@ -63,8 +63,7 @@ pub(super) struct Admission {
 pub(super) struct Admitted {
     load: Arc<Load>,
     body: Vec<u8>,
-    /// How many were under way when it began.
-    others: usize,
+    requests: usize,
     writes: usize,
     values: usize,
     _builder: Option<OwnedSemaphorePermit>,
@@ -110,7 +109,7 @@ impl Admitted {
 
 impl Drop for Admitted {
     fn drop(&mut self) {
-        self.load.requests.fetch_sub(1, Ordering::Relaxed);
+        self.load.requests.fetch_sub(self.requests, Ordering::Relaxed);
         self.load.writes.fetch_sub(self.writes, Ordering::Relaxed);
         self.load.values.fetch_sub(self.values, Ordering::Relaxed);
         self.load.bytes.fetch_sub(self.body.len(), Ordering::Relaxed);
@@ -126,13 +125,12 @@ impl Admission {
         self.load.requests.load(Ordering::Relaxed)
     }
 
-    /// Counts a request that has begun to arrive.
+    /// A request whose bytes count as they arrive. It counts itself once it is classified.
     pub(super) fn begin(&self) -> Admitted {
-        let others = self.load.requests.fetch_add(1, Ordering::Relaxed);
         Admitted {
             load: Arc::clone(&self.load),
             body: Vec::new(),
-            others,
+            requests: 0,
             writes: 0,
             values: 0,
             _builder: None,
@@ -140,10 +138,11 @@ impl Admission {
     }
 
     pub(super) fn classify(&self, admitted: &mut Admitted, demand: Demand) -> Result<(), Fault> {
-        admitted.writes = usize::from(demand == Demand::Write);
+        (admitted.requests, admitted.writes) = (1, usize::from(demand == Demand::Write));
+        let others = self.load.requests.fetch_add(1, Ordering::Relaxed);
         let other_writes = self.load.writes.fetch_add(admitted.writes, Ordering::Relaxed);
         // Writes may all be waiting for another process, so a quarter is kept for reads.
-        if admitted.others >= self.max_requests
+        if others >= self.max_requests
             || (admitted.writes > 0 && other_writes >= self.max_requests - self.max_requests / 4)
         {
             return Err(Fault::throttled("too many requests are under way"));

@@ -285,3 +285,80 @@ def test_a_pull_through_thrift_gives_the_same_catalog(server):
         change()
     server.run("--store", "mirror", "pull", "--endpoint", server.uri)
     assert server.run("--store", "mirror", "sql", "SHOW TABLES IN db") == server.run("sql", "SHOW TABLES IN db")
+
+
+def test_the_requests_of_later_versions_of_hive(server):
+    client = server.hive
+    assert client.get_catalogs().names == ["hive"]
+    client.create_table_req(hive.CreateTableRequest(table("t", "k string", names="at timestamp")))
+    client.create_table(table("u", kind="EXTERNAL_TABLE"))
+    managed = 'hive_filter_field_tableName__ like "(?i).*" and hive_filter_field_tableType__ = "MANAGED_TABLE"'
+    assert client.get_table_names_by_filter("@hive#db", managed, -1) == ["t"]
+    assert (
+        len(client.add_partitions_req(hive.AddPartitionsRequest("db", "t", [partition("t", "a")], False)).partitions)
+        == 1
+    )
+    found = client.get_partitions_by_expr(hive.PartitionsByExprRequest("db", "t", b"\xff"))
+    assert (len(found.partitions), found.hasUnknownPartitions) == (1, True)
+
+    data = hive.ColumnStatisticsData(
+        timestampStats=hive.TimestampColumnStatsData(hive.Timestamp(1), hive.Timestamp(9), 0, 2)
+    )
+    statistics = [hive.ColumnStatisticsObj("at", "timestamp", data)]
+    client.update_table_column_statistics(hive.ColumnStatistics(hive.ColumnStatisticsDesc(True, "db", "t"), statistics))
+    assert (
+        client.get_table_statistics_req(hive.TableStatsRequest("db", "t", ["at"], engine="hive")).tableStats
+        == statistics
+    )
+    [seen] = server.glue.get_column_statistics_for_table(DatabaseName="db", TableName="t", ColumnNames=["at"])[
+        "ColumnStatisticsList"
+    ]
+    assert seen["StatisticsData"]["LongColumnStatisticsData"]["MaximumValue"] == 9
+
+    with pytest.raises(hive.NoSuchObjectException, match="no catalog"):
+        client.drop_database_req(hive.DropDatabaseRequest("db", "spark", False, True, True))
+    client.drop_database_req(hive.DropDatabaseRequest("db", "hive", False, True, True))
+    assert client.get_all_databases() == []
+
+
+@pytest.mark.parametrize(
+    "other", ["{home}/./t", "FILE://localhost{home}/t/../t", "{home}/%74", "{home}", "{home}/link", "{home}/t/out"]
+)
+def test_files_stay_however_another_table_reaches_them(server, other, tmp_path):
+    home = server.warehouse / "db.db"
+    server.hive.create_table(table("t"))
+    (home / "link").symlink_to(home / "t")
+    (home / "t/out").symlink_to(tmp_path.parent)
+    server.hive.create_table(table("other", "k int", kind="EXTERNAL_TABLE", location="s3://b/other"))
+    server.hive.add_partition(partition("other", "1", location=other.format(home=home)))
+    server.hive.drop_table("db", "t", True)
+    assert (home / "t/out").is_symlink()
+
+
+def test_a_table_that_is_created_during_a_drop_keeps_its_files(server):
+    server.hive.create_table(table("slow", "n int", kind="EXTERNAL_TABLE", location="/none"))
+    server.hive.add_partitions([partition("slow", str(n), location=f"/none/{n}/x") for n in range(3000)])
+    data = server.warehouse / "db.db/t/data"
+    server.hive.create_table(table("t"))
+    with connect(server.uri) as other, ThreadPoolExecutor() as pool:
+        dropped = pool.submit(other.drop_table, "db", "t", True)
+        while "t" in server.hive.get_all_tables("db"):
+            pass
+        server.hive.create_table(table("t"))
+        data.touch()
+        dropped.result()
+    assert data.exists()
+
+
+def test_a_managed_partition_is_not_dropped_or_renamed_if_its_rows_would_come_back(server):
+    server.hive.create_table(table("t", "k string"))
+    server.hive.add_partition(partition("t", "a"))
+    (server.warehouse / "db.db/t/k=a/data").touch()
+    server.run("branch", "dev")
+    with pytest.raises(hive.MetaException, match="a branch uses them"):
+        server.hive.drop_partition("db", "t", ["a"], True)
+    with pytest.raises(hive.InvalidOperationException, match="a branch uses them"):
+        server.hive.rename_partition("db", "t", ["a"], partition("t", "b"))
+    assert server.hive.get_partition_names("db", "t", -1) == ["k=a"]
+    server.hive.drop_partition("db", "t", ["a"], False)
+    assert "db.db/t/k=a/data" in server.folders()

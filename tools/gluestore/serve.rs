@@ -219,6 +219,11 @@ impl Serve {
         target.address.main_in(&Store::in_memory()?)?;
         let (warehouse, backup) =
             (self.warehouses.open()?, self.watch_backup.as_deref().map(crate::backup::open).transpose()?);
+        if self.hive.is_some() && warehouse.is_none() {
+            common::note(
+                "without --warehouse, Hive's clients must give each database a location, and no table's folder is created, moved or deleted",
+            );
+        }
         let (principals, certificate) = (self.files().principals()?, self.files().certificate()?);
         if let (Some(_), Some(principals)) = (self.hive, &principals)
             && self.hive_principal.as_ref().is_none_or(|arn| principals.tags_of(arn).is_none())

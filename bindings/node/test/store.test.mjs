@@ -1,4 +1,6 @@
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { readFileSync } from "node:fs";
 import { mkdtempSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -85,4 +87,12 @@ test("the event loop turns during a call", async () => {
   setImmediate(turn);
   await call.finally(() => (isDone = true));
   assert.ok(turns > 1);
+});
+
+test("the manual's example is examples/with_sdk.mjs, and runs", async () => {
+  const read = (path) => readFileSync(new URL(`../../../${path}`, import.meta.url), "utf8");
+  const example = read("examples/with_sdk.mjs");
+  assert.ok(read("docs/bindings.md").includes(example));
+  const options = { cwd: new URL("..", import.meta.url), input: example.replace('"gluestore"', '"./dist/index.js"') };
+  assert.equal(execFileSync(process.execPath, ["--input-type=module"], options).toString(), "lake\n");
 });

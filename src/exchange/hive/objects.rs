@@ -202,7 +202,11 @@ fn read_format(value: &Value) -> StorageFormat {
 
 fn descriptor_of(descriptor: &StorageDescriptor, columns: Value, format: &[(i16, Value)]) -> Value {
     let mut all = Vec::with_capacity(12);
-    all.extend([(1, columns), (2, descriptor.location.as_ref().into()), (10, map(&descriptor.parameters))]);
+    all.extend([
+        (1, columns),
+        (2, descriptor.location.as_ref().filter(|location| !location.is_empty()).into()),
+        (10, map(&descriptor.parameters)),
+    ]);
     all.extend_from_slice(format);
     Value::Struct(all)
 }
@@ -253,7 +257,8 @@ pub(crate) fn write_table(table: &Table) -> Value {
         8 => write_columns(table.keys()),
         9 => &parameters,
         10 => table.view_original_text.as_ref(),
-        11 => table.view_expanded_text.as_ref(),
+        // Spark reads only this one, which Glue does not require.
+        11 => table.view_expanded_text.as_ref().filter(|text| !text.is_empty()).or(table.view_original_text.as_ref()),
         12 => kind,
         15 => hive_member(&table.extra, "RewriteEnabled").is_some(),
         17 => CATALOG,

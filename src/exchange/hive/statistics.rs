@@ -7,7 +7,7 @@ use super::value::{Value, fields};
 use crate::base::error::{Error, Quoted, Result};
 use crate::model::{
     BooleanStatistics, ColumnStatistics, DateStatistics, DecimalNumber, DecimalStatistics, Double,
-    DoubleStatistics, LengthStatistics, LongStatistics, StatisticsData, Timestamp,
+    DoubleStatistics, HIVE_MEMBER, LengthStatistics, LongStatistics, StatisticsData, Timestamp,
 };
 
 const DAY: i64 = 86_400;
@@ -54,6 +54,9 @@ pub(crate) fn write(statistics: &ColumnStatistics) -> Value {
                 |of| fields! {1 => of.number_of_trues, 2 => of.number_of_falses, 3 => of.number_of_nulls},
             ),
         ),
+        "LONG" if data.extra.get(HIVE_MEMBER).is_some() => {
+            (8, write_range!(data.long, |end| fields! {1 => *end}))
+        }
         "LONG" => (2, write_range!(data.long, |end| *end)),
         "DOUBLE" => (3, write_range!(data.double, |end| end.0)),
         "STRING" => {
@@ -98,9 +101,12 @@ pub(crate) fn read(value: &Value, analyzed: Timestamp) -> Result<ColumnStatistic
         Some((5, of)) => data.kind("BINARY").binary(lengths(of)),
         Some((6, of)) => data.kind("DECIMAL").decimal(read_range!(DecimalStatistics, of, decimal)),
         Some((7, of)) => data.kind("DATE").date(read_range!(DateStatistics, of, day)),
-        // Glue, like Hive before version 4, has a timestamp's as seconds.
+        // Glue, like Hive before version 4, has a timestamp's as seconds. Hive 4 must get back the form that it sent.
         Some((_, of)) => {
-            data.kind("LONG").long(read_range!(LongStatistics, of, |end| end.field(1).integer()))
+            let mut data =
+                data.kind("LONG").long(read_range!(LongStatistics, of, |end| end.field(1).integer()));
+            data.extra.insert(HIVE_MEMBER, serde_json::json!({"IsOfTimestamps": true}));
+            data
         }
         None => return Err(Error::invalid(format!("the statistics of {} have no data", Quoted(column)))),
     };

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use serde_json::{Value as Json, json};
 use thrift::protocol::{TMessageIdentifier, TMessageType, TType};
 
-use super::remote::{Answer, MAX_ANSWER_BYTES, Refusal};
+use super::remote::{Answer, FAILED_TRIES, MAX_ANSWER_BYTES, Refusal, pause};
 use crate::base::error::{Error, ErrorKind, Quoted, Result};
 use crate::exchange::hive::objects::{read_database, read_function, read_partitions, read_table};
 use crate::exchange::hive::statistics;
@@ -55,13 +55,14 @@ impl Metastore {
     }
 
     fn exchange(&self, call: &[u8]) -> Result<(Header, Value)> {
-        let lost = |cause| Error::io("reach the metastore, which must not ask for SASL or TLS", cause);
+        let lost = |cause| Error::io("get an answer from the metastore", cause);
         let idle = self.idle.lock().pop();
         let mut stream = idle.map_or_else(|| self.connect(), Ok).map_err(lost)?;
         stream.write_all(call).map_err(lost)?;
         let (mut scanner, mut reply, mut chunk) =
             (Scanner::new(MAX_ANSWER_BYTES, MAX_ANSWER_BYTES / 16), Vec::new(), vec![0; 64 << 10]);
-        while scanner.end(&reply)?.is_none() {
+        let foreign = |error: Error| error.within("this is no Hive Metastore, or it asks for SASL or TLS");
+        while scanner.end(&reply).map_err(foreign)?.is_none() {
             match stream.read(&mut chunk).map_err(lost)? {
                 0 => return Err(lost(std::io::ErrorKind::UnexpectedEof.into())),
                 len => reply.extend(&chunk[..len]),
@@ -75,8 +76,21 @@ impl Metastore {
     fn call(&self, method: &str, arguments: Value, missing: i16) -> Result<Value, Refusal> {
         let call = Header { id: TMessageIdentifier::new(method, TMessageType::Call, 0), is_framed: false }
             .write(&arguments)?;
-        let (header, reply) =
-            self.exchange(&call).map_err(|error| refusal("", format!("{method} failed: {error}")))?;
+        // All calls only read, so one that is lost is sent again.
+        let again = |outcome: Result<_>, tries| {
+            outcome.or_else(|error| {
+                if error.kind() == ErrorKind::Io {
+                    pause(tries);
+                    self.idle.lock().clear();
+                    self.exchange(&call)
+                } else {
+                    Err(error)
+                }
+            })
+        };
+        let (header, reply) = (1..FAILED_TRIES)
+            .fold(self.exchange(&call), again)
+            .map_err(|error| refusal("", format!("{method} failed: {error}")))?;
         let failed = |code, exception: &Value| {
             Err(refusal(code, format!("{method} failed with {:.600}", exception.field(1).as_str())))
         };

@@ -18,7 +18,7 @@ use super::metastore::Metastore;
 use crate::base::error::{Error, ErrorKind, Quoted, Result};
 
 pub(super) const THROTTLED_TRIES: u32 = 12;
-const FAILED_TRIES: u32 = 4;
+pub(super) const FAILED_TRIES: u32 = 4;
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 pub(super) const MAX_ANSWER_BYTES: usize = 512 << 20;

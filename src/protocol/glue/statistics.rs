@@ -39,6 +39,7 @@ pub(super) fn get(call: &mut Call<'_>) -> Answer {
             .iter_mut()
             .for_each(|found| _ = found.take_if(|statistics| !visibility.has_whole(&statistics.column_name)));
     }
+    found.iter_mut().flatten().for_each(|found| found.statistics_data.extra.hide_hive_member());
     let detail = Fault::new(NOT_FOUND, "Statistics do not exist for this column").into_detail()?;
     let missing = columns.iter().zip(&found).filter(|(_, found)| found.is_none());
     let errors: Vec<_> = missing.map(|(column, _)| json!({"ColumnName": column, "Error": detail})).collect();

@@ -2,8 +2,9 @@ use thrift::protocol::TType;
 
 use super::fault::{Exception, Fault};
 use super::methods::Argument::{Cascade, DeletesData, IsOptional, Object, Pattern};
-use super::{Answer, Call, changes, fits, folders, list};
-use crate::base::error::{IfPresent, Quoted, Result};
+use super::unused::Folders;
+use super::{Answer, Call, changes, check_catalog, fits, list};
+use crate::base::error::{IfPresent, Result};
 use crate::catalog::View;
 use crate::exchange::hive::objects::{read_database, write_database};
 use crate::exchange::hive::value::Value;
@@ -44,6 +45,7 @@ impl Call<'_> {
 }
 
 pub(super) fn create(call: &Call<'_>) -> Answer {
+    check_catalog(call.get(Object).field(8).as_str())?;
     let database = call.located(read_database(call.get(Object)));
     let location = database.location_uri.clone();
     call.write(|tx| {
@@ -71,8 +73,20 @@ pub(super) fn names(call: &Call<'_>) -> Answer {
     )
 }
 
+pub(super) fn get_several(call: &Call<'_>) -> Answer {
+    let view = call.view()?;
+    let names = call.databases(&view, call.get(Pattern))?;
+    list(TType::Struct, names.iter().map(|name| Ok(write_database(&call.located(view.database(name)?)))))
+}
+
 pub(super) fn alter(call: &Call<'_>) -> Answer {
     let (name, new) = (call.database_name()?, read_database(call.get(Object)));
+    if !new.name.is_empty() && new.name != name {
+        return Err(Fault::new(
+            Exception::Meta,
+            "this protocol cannot rename a database; use `gluestore rename`",
+        ));
+    }
     call.write(|tx| {
         call.session.permit_database(tx, ("glue:UpdateDatabase", Permission::Alter), &name)?;
         call.permit_locations(new.location_uri.as_deref())?;
@@ -91,19 +105,19 @@ pub(super) fn drop(call: &Call<'_>) -> Answer {
         if !call.get(Cascade).is_true()
             && (tx.table_count(&name)? > 0 || tx.functions(&name)?.next().is_some())
         {
-            let message = format!("the database {} is not empty; drop it with CASCADE", Quoted(&name));
+            // Spark looks for these words.
+            let message = format!("Database {} is not empty; drop it with CASCADE", name.escape_debug());
             return Err(Fault::new(Exception::InvalidOperation, message));
         }
         call.session.check(|guard| guard.permit_emptying(tx, &name))?;
-        let (mut doomed, location) =
-            (folders::Folders::new(), call.located(tx.database(&name)?).location_uri);
+        let (mut doomed, location) = (Folders::new(), call.located(tx.database(&name)?).location_uri);
         for table in tx.tables(&name)?.filter(|_| deletes_data) {
             doomed.extend(call.folders_of_table(tx, &name, &table?)?);
         }
         tx.delete_database(&name)?;
         Ok((doomed, location.filter(|_| deletes_data)))
     })?;
-    call.delete_folders(doomed)?;
+    call.delete_folders(doomed);
     location.iter().for_each(|location| call.delete_if_empty(location));
     Ok(Value::Absent)
 }

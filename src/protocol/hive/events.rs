@@ -5,7 +5,7 @@
 use serde_json::json;
 use thrift::protocol::TType;
 
-use super::methods::Argument::{Object, Types};
+use super::methods::Argument::{Database, Names, Object, SkippedTypes, Types};
 use super::{Answer, Call, list};
 use crate::base::error::{Error, ErrorKind, IfPresent, ObjectKind, Result};
 use crate::catalog::history::{Diff, Edit};
@@ -147,6 +147,22 @@ impl Call<'_> {
         Ok(message.to_string())
     }
 
+    /// Whether an event has a type, a database and a table that the call lists. An empty list takes any.
+    fn asks_for(&self, kind: &str, event: &Event) -> bool {
+        let names = [
+            (Types, Some(kind)),
+            (Database, Some(&*event.database_name)),
+            (Names, event.table_name.as_deref()),
+        ];
+        names.into_iter().all(|(argument, own)| {
+            let asked = self.get(argument);
+            let asked =
+                if matches!(asked, Value::Text(_)) { std::slice::from_ref(asked) } else { asked.items() };
+            asked.is_empty()
+                || asked.iter().any(|asked| own.is_some_and(|own| own.eq_ignore_ascii_case(asked.as_str())))
+        })
+    }
+
     fn view_of_log(&self) -> Result<std::sync::Arc<View>> {
         self.session
             .check(|guard| guard.require("glue:GetDatabases", Target::Catalog))
@@ -173,7 +189,7 @@ pub(super) fn next(call: &Call<'_>) -> Answer {
         (call.view_of_log()?, call.get(Object).integer().unwrap_or(0).max(0), call.glue.store());
     let (limit, skipped, mut events) = (
         Some(call.limit()).filter(|limit| *limit > 0).unwrap_or(DEFAULT_LIMIT).min(DEFAULT_LIMIT),
-        call.get(Types).to_texts(),
+        call.get(SkippedTypes).to_texts(),
         Vec::new(),
     );
     for number in (last.cast_unsigned() >> PLACE_BITS).max(1)..=view.commit() {
@@ -193,7 +209,9 @@ pub(super) fn next(call: &Call<'_>) -> Answer {
         };
         for (id, kind, event) in own
             .into_iter()
-            .filter(|(id, kind, _)| *id > last && !skipped.iter().any(|own| own == kind))
+            .filter(|(id, kind, event)| {
+                *id > last && !skipped.iter().any(|own| own == kind) && call.asks_for(kind, event)
+            })
             .take(limit - events.len())
         {
             events.push(fields! {

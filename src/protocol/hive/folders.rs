@@ -1,145 +1,82 @@
 //! The folders of managed tables, which a metastore creates, moves and deletes.
 //!
-//! Only a folder inside a warehouse on this machine is touched, and none that holds files of another table, in any catalog or on
-//! any branch. Finding that out reads every table, so it is done with no transaction open: before a move, and after a drop.
-//! A folder moves last in its transaction, and goes back if the commit fails.
+//! Only a folder inside a warehouse on this machine is touched, and only one that is [unused](super::unused). A folder moves last in
+//! its transaction, and goes back if the commit fails. One is deleted after the drop has been stored.
 
-use std::collections::BTreeSet;
 use std::fs;
 use std::io;
-use std::ops::Bound;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::fault::Outcome;
+use super::fault::{Exception, Fault, Outcome};
+use super::unused::{Folders, Owner, Unused, path_in};
 use super::{Answer, Call, Need};
-use crate::base::error::{Error, ErrorKind, Quoted, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::location::{Address, canonical};
-use crate::catalog::{Transaction, View, unless_deleted};
+use crate::catalog::{Transaction, View};
 use crate::exchange::hive::objects::{MANAGED, table_type};
 use crate::exchange::hive::value::Value;
-use crate::model::{Table, Text};
+use crate::model::{Partition, Table, Text};
 use crate::services::access::Permission;
-use crate::services::access::guard::{LOCATION_PROPERTIES, locations_in};
 
 /// A drop can be undone and the deletion of files cannot, so that is a right of its own.
 const PURGE: Need = ("gluestore:PurgeTable", Permission::Drop);
 
-/// Canonical paths.
-pub(super) type Folders = BTreeSet<String>;
-/// A table, and the values of one of its partitions or none.
-type Owner<'o> = (&'o str, &'o str, &'o [Text]);
+/// A folder that a rename is to move.
+pub(super) struct Move {
+    pub(super) source: String,
+    pub(super) target: String,
+    paths: [PathBuf; 2],
+    unused: Unused,
+}
+
+impl Move {
+    /// Gives it back if the object is still at its source, and nothing else has come to use either folder.
+    pub(super) fn confirmed(mut self, tx: &Transaction, location: Option<&str>) -> Result<Option<Self>> {
+        self.unused.confirm(tx)?;
+        Ok((location == Some(&self.source) && self.unused.folders.len() == self.paths.len()).then_some(self))
+    }
+
+    /// Where a location is afterwards, if it was in the folder.
+    pub(super) fn relocated(&self, location: &str) -> Option<Text> {
+        let rest = Address::parse(&self.source)?.path_of(location)?;
+        Some(format!("{}/{rest}", self.target).trim_end_matches('/').into())
+    }
+}
 
 pub(super) fn is_managed(table: &Table) -> bool {
     table_type(table) == MANAGED
 }
 
-/// Where a location is after a folder has moved, if it was in that.
-pub(super) fn relocated(location: &str, [source, target]: &[String; 2]) -> Option<Text> {
-    let rest = Address::parse(source)?.path_of(location)?;
-    Some(format!("{target}/{rest}").trim_end_matches('/').into())
+/// Engines write a managed partition to its usual folder, so rows that stayed there would show in the next one of the same values.
+pub(super) fn check_leaves_nothing(table: &Table, partition: &Partition) -> Outcome<()> {
+    let Some((base, location)) = table.location().zip(partition.location()).filter(|_| is_managed(table))
+    else {
+        return Ok(());
+    };
+    let may_come_back = match path_in(base).zip(path_in(location)) {
+        Some((base, path)) => {
+            path.starts_with(base) && fs::read_dir(path).is_ok_and(|mut files| files.next().is_some())
+        }
+        None => location.starts_with(&format!("{}/", base.trim_end_matches('/'))),
+    };
+    let message = format!(
+        "the files at {location} cannot be moved or deleted, since they are not in a --warehouse on this machine, another table or a branch uses them, \
+         or the new folder exists; to change only the catalog, first set the table's property EXTERNAL to TRUE"
+    );
+    if may_come_back { Err(Fault::new(Exception::InvalidOperation, message)) } else { Ok(()) }
 }
 
-fn failed(action: &str, folder: &str) -> impl FnOnce(io::Error) -> Error {
-    move |cause| Error::io(format_args!("{action} the folder {}", Quoted(folder)), cause)
-}
-
-fn inside<'f>(folders: &'f Folders, path: &str) -> impl Iterator<Item = &'f String> {
-    // The character after the slash is the digit 0.
-    folders.range::<String, _>((Bound::Included(format!("{path}/")), Bound::Excluded(format!("{path}0"))))
-}
-
-/// Takes out the folders that hold `path` and, if all under it is in use, those inside it.
-fn spare(folders: &mut Folders, path: &str, uses_all: bool) {
-    for end in path.match_indices('/').map(|(at, _)| at).chain([path.len()]) {
-        folders.remove(&path[..end]);
-    }
-    if uses_all {
-        Vec::from_iter(inside(folders, path).cloned()).iter().for_each(|folder| _ = folders.remove(folder));
-    }
-}
-
-fn spare_table(
-    folders: &mut Folders,
-    view: &View,
-    (database, table): (&str, &Table),
-    except: Option<&[Text]>,
-) -> Result<()> {
-    let is_partitioned = !table.keys().is_empty() && table.parameter("projection.enabled").is_none();
-    let properties = LOCATION_PROPERTIES.iter().filter_map(|name| table.parameter(name));
-    for location in table.storage_descriptor.iter().flat_map(locations_in).chain(properties) {
-        canonical(location).iter().for_each(|path| spare(folders, path, !is_partitioned));
-    }
-    // Most partitions are in their table's folder, which is resolved once.
-    let base = table
-        .location()
-        .map(|base| base.trim_end_matches('/'))
-        .and_then(|base| Some((base, canonical(base)?)));
-    let has_some = base.as_ref().is_some_and(|(_, path)| inside(folders, path).next().is_some());
-    let mut rows = view.partitions(database, &table.name).into_iter();
-    while let Some(row) = rows.next_row()?.filter(|_| !folders.is_empty()) {
-        let Some(location) = row.location().filter(|_| Some(row.values()) != except) else { continue };
-        let own = base.as_ref().and_then(|(base, path)| {
-            Some((path, location.strip_prefix(base).filter(|rest| rest.starts_with('/'))?))
-        });
-        let path = match own {
-            Some((path, rest)) => has_some.then(|| format!("{path}{}", rest.trim_end_matches('/'))),
-            None => canonical(location),
-        };
-        path.iter().for_each(|path| spare(folders, path, true));
-    }
-    Ok(())
+fn failed(action: &str, folder: &Path) -> impl FnOnce(io::Error) -> Error {
+    move |cause| Error::io(format_args!("{action} the folder {folder:?}"), cause)
 }
 
 impl Call<'_> {
-    /// The path of a location, if it is one that may be touched.
-    fn folder(&self, location: &str) -> Option<String> {
-        self.glue
-            .warehouse
-            .as_ref()
-            .filter(|warehouse| warehouse.has_folder(location))
-            .and_then(|_| canonical(location))
-    }
-
-    /// Leaves only the folders that nothing in the store uses, apart from one table or partition of the caller's catalog.
-    fn unused(&self, mut folders: Folders, except: Option<Owner<'_>>) -> Result<Folders> {
-        let (own, mut seen) = (&self.session.catalog, std::collections::HashSet::new());
-        let branches = if folders.is_empty() { Vec::new() } else { own.store().on_each_branch()? };
-        let mut spare_all = |view: View| {
-            let catalog = view.catalog();
-            let is_own = (catalog.branch_id(), catalog.account(), catalog.region())
-                == (own.branch_id(), own.account(), own.region());
-            for database in view.databases() {
-                let database = database?;
-                database
-                    .location_uri
-                    .as_deref()
-                    .and_then(canonical)
-                    .iter()
-                    .for_each(|path| spare(&mut folders, path, false));
-                for table in view.tables(&database.name)? {
-                    let (table, database) = (table?, &*database.name);
-                    let except = except
-                        .filter(|except| is_own && (except.0, except.1) == (database, &*table.name))
-                        .map(|except| except.2);
-                    let content = [
-                        view.table_fingerprint(database, &table.name)?,
-                        view.partitions_fingerprint(database, &table.name)?,
-                    ];
-                    if except.map_or_else(|| seen.insert(content), |values| !values.is_empty()) {
-                        spare_table(&mut folders, &view, (database, &table), except)?;
-                    }
-                }
-            }
-            Ok(())
-        };
-        for branch in branches {
-            unless_deleted(
-                branch
-                    .siblings()
-                    .and_then(|all| all.iter().try_for_each(|catalog| spare_all(catalog.view()?))),
-            )?;
-        }
-        Ok(folders)
+    /// The path of a location, if it is one that may be touched. A link is someone's arrangement, so it is not.
+    pub(super) fn folder(&self, location: &str) -> Option<PathBuf> {
+        let is_inside = self.glue.warehouse.as_ref()?.has_folder(location);
+        (is_inside && !Address::parse(location)?.path().is_symlink())
+            .then(|| canonical(location))?
+            .map(PathBuf::from)
     }
 
     pub(super) fn create_folders<'l>(&self, locations: impl IntoIterator<Item = &'l str>) -> Result<()> {
@@ -155,7 +92,7 @@ impl Call<'_> {
         locations: impl Iterator<Item = &'l str>,
     ) -> Result<Folders> {
         let folders = locations.filter(|_| is_managed(table)).filter_map(|location| self.folder(location));
-        let folders = Folders::from_iter(folders.filter(|folder| Path::new(folder).is_dir()));
+        let folders = Folders::from_iter(folders.filter(|folder| folder.is_dir()));
         if !folders.is_empty() {
             self.session.permit_table(view, PURGE, database, &table.name)?;
         }
@@ -177,16 +114,48 @@ impl Call<'_> {
         self.folders_to_delete(view, (database, table), locations.iter().map(String::as_str))
     }
 
-    /// The drop has been stored, so a folder that cannot be deleted is only logged.
-    pub(super) fn delete_folders(&self, folders: Folders) -> Result<()> {
-        for folder in
-            self.unused(folders, None).map_err(|error| error.within("it was dropped, but its files stay"))?
-        {
-            if let Err(cause) = fs::remove_dir_all(&folder) {
-                tracing::warn!(%cause, folder, "the files of a dropped table or partition stay");
+    /// Under the write lock the folders only move into hidden ones beside them, since deleting takes long.
+    fn set_aside(&self, mut unused: Unused, aside: &mut Vec<tempfile::TempDir>) -> Result<()> {
+        let set_aside = |tx: &mut Transaction| {
+            unused.confirm(tx)?;
+            for (folder, parent) in unused
+                .folders
+                .iter()
+                .filter(|folder| folder.exists())
+                .filter_map(|folder| Some((folder, folder.parent()?)))
+            {
+                let hidden = tempfile::TempDir::with_prefix_in(".dropped-", parent)
+                    .map_err(failed("delete", folder))?;
+                fs::rename(folder, hidden.path().join("data")).map_err(failed("delete", folder))?;
+                aside.push(hidden);
             }
+            Ok(())
+        };
+        self.session.catalog.write(set_aside).map(drop)
+    }
+
+    /// Deletes those of a dropped table's folders that are unused.
+    pub(super) fn delete_folders(&self, folders: Folders) {
+        let (count, unused) = (folders.len(), Unused::among(folders, &self.session.catalog, None));
+        if unused.as_ref().is_ok_and(|unused| unused.folders.len() < count) {
+            tracing::warn!("files of a dropped table stay, since another table or a branch uses them");
         }
-        Ok(())
+        self.delete_unused(unused);
+    }
+
+    /// The drop has been stored, so a failure is only logged.
+    pub(super) fn delete_unused(&self, unused: Result<Unused>) {
+        let mut aside = Vec::new();
+        let moved = unused.and_then(|unused| {
+            if unused.folders.is_empty() { Ok(()) } else { self.set_aside(unused, &mut aside) }
+        });
+        let deleted = aside
+            .into_iter()
+            .try_for_each(tempfile::TempDir::close)
+            .map_err(|cause| Error::io("delete a folder", cause));
+        if let Err(error) = moved.and(deleted) {
+            tracing::warn!(%error, "files of a dropped table or partition stay");
+        }
     }
 
     pub(super) fn delete_if_empty(&self, location: &str) {
@@ -195,44 +164,40 @@ impl Call<'_> {
 
     /// Removes the empty folders between a partition's, which has gone, and its table's.
     pub(super) fn delete_empty_parents(&self, table: &Table, location: &str) {
-        let Some((base, folder)) =
-            table.location().and_then(canonical).zip(self.folder(location)).filter(|_| is_managed(table))
+        let Some((base, folder)) = table
+            .location()
+            .and_then(|base| self.folder(base))
+            .zip(self.folder(location))
+            .filter(|_| is_managed(table))
         else {
             return;
         };
-        let mut parents = Path::new(&folder)
+        folder
             .ancestors()
             .skip(1)
-            .take_while(|parent| parent.starts_with(&base) && *parent != Path::new(&base));
-        parents.all(|parent| {
-            parent
-                .to_str()
-                .and_then(|parent| self.folder(parent))
-                .is_some_and(|parent| fs::remove_dir(parent).is_ok())
-        });
+            .take_while(|parent| parent.starts_with(&base) && *parent != base)
+            .all(|parent| fs::remove_dir(parent).is_ok());
     }
 
-    /// If not, the object keeps its location under its new name.
-    pub(super) fn may_move(&self, source: &str, target: &str, owner: Owner<'_>) -> Result<bool> {
-        let Some((source, target)) = self.folder(source).zip(self.folder(target)) else { return Ok(false) };
-        let is_free =
-            Path::new(&target).symlink_metadata().is_err() && !Path::new(&target).starts_with(&source);
-        Ok(is_free
-            && Path::new(&source).is_dir()
-            && self.unused([source, target].into(), Some(owner))?.len() == 2)
+    /// If there is none, the object keeps its location under its new name.
+    pub(super) fn plan_move(&self, source: &str, target: &str, owner: Owner) -> Result<Option<Move>> {
+        let Some((from, to)) = self.folder(source).zip(self.folder(target)) else { return Ok(None) };
+        if to.exists() || to.starts_with(&from) || !from.is_dir() {
+            return Ok(None);
+        }
+        let unused = Unused::among([from.clone(), to.clone()].into(), &self.session.catalog, Some(owner))?;
+        Ok(Some(Move { source: source.to_owned(), target: target.to_owned(), paths: [from, to], unused }))
     }
 
-    /// Runs a transaction, which gives the locations to move a folder from and to.
+    /// Runs a transaction, and makes the move that it gives.
     pub(super) fn write_moving(
         &self,
-        change: impl FnOnce(&mut Transaction) -> Outcome<Option<[String; 2]>>,
+        change: impl FnOnce(&mut Transaction) -> Outcome<Option<Move>>,
     ) -> Answer {
         let mut moved = None;
         let written = self.write(|tx| {
-            if let Some([Some(source), Some(target)]) =
-                change(tx)?.map(|pair| pair.map(|location| self.folder(&location)))
-            {
-                let parent = Path::new(&target).parent().map_or(Ok(()), fs::create_dir_all);
+            if let Some(Move { paths: [source, target], .. }) = change(tx)? {
+                let parent = target.parent().map_or(Ok(()), fs::create_dir_all);
                 parent.and_then(|()| fs::rename(&source, &target)).map_err(failed("move", &source))?;
                 moved = Some((source, target));
             }

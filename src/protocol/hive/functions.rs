@@ -1,7 +1,7 @@
 use thrift::protocol::TType;
 
 use super::methods::Argument::{Object, Pattern};
-use super::{Answer, Call, Need, changes, fits, list};
+use super::{Answer, Call, Need, changes, check_catalog, fits, list};
 use crate::base::error::{IfPresent, Result};
 use crate::catalog::View;
 use crate::exchange::hive::objects::{read_function, write_function};
@@ -44,6 +44,7 @@ fn listed(call: &Call<'_>, view: &View, database: &str) -> Result<Vec<Function>>
 }
 
 pub(super) fn create(call: &Call<'_>) -> Answer {
+    check_catalog(call.get(Object).field(9).as_str())?;
     let function = read_function(call.get(Object));
     call.write(|tx| {
         let database = home(

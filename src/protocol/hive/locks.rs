@@ -11,6 +11,7 @@ use super::table_reads::READ;
 use super::table_writes::ALTER;
 use super::{Answer, Call};
 use crate::base::error::{Error, Result};
+use crate::exchange::hive::objects::CATALOG;
 use crate::exchange::hive::value::{Value, fields};
 use crate::model::Text;
 use crate::model::name::folded;
@@ -88,6 +89,10 @@ impl Call<'_> {
     /// Runs `change` on the lock that the call names, after a heartbeat.
     fn change_lock<T>(&self, change: impl FnOnce(&mut Locks, i64) -> T) -> Outcome<T> {
         let (id, now) = (self.get(Object).field(1).integer().unwrap_or(0), self.time().as_seconds());
+        let locks: Locks = self.glue.store().setting(SETTING)?;
+        let mut own =
+            locks.components.iter().filter(|component| component.id == id && self.is_here(component));
+        own.try_for_each(|component| self.permit_lock(&component.path[2..], component.kind))?;
         self.change_locks(|locks| {
             let own = locks.components.iter_mut().filter(|component| component.id == id && self.is_here(component));
             match own.map(|component| component.heartbeat = now).count() {
@@ -146,6 +151,9 @@ pub(super) fn lock(call: &Call<'_>) -> Answer {
             holder,
         });
     }
+    if components.is_empty() {
+        return Err(Error::invalid("a lock must name a database").into());
+    }
     call.change_locks(|locks| {
         if locks.components.len() + components.len() > MAX_COMPONENTS {
             return Err(Fault::new(
@@ -188,7 +196,7 @@ pub(super) fn show(call: &Call<'_>) -> Answer {
         {
             shown.push(fields! {
                 1 => component.id, 2 => name(2), 3 => name(3), 4 => name(4), 5 => locks.state(component.id), 6 => component.kind,
-                8 => component.heartbeat * 1000, 10 => user, 11 => host, 13 => agent,
+                8 => component.heartbeat * 1000, 10 => user, 11 => host, 13 => agent, 17 => CATALOG,
             });
         }
     }

@@ -13,6 +13,7 @@ mod partition_writes;
 mod statistics;
 mod table_reads;
 mod table_writes;
+mod unused;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -99,6 +100,10 @@ impl Request {
         scanner: Scanner,
     ) -> Result<Reply> {
         let (_, body) = wire::read_message(message, scanner)?;
+        // Java's client ends with `shutdown`, which no one waits for.
+        if self.header.id.message_type == TMessageType::OneWay {
+            return Ok(Reply { bytes: Vec::new(), failure: None });
+        }
         let Some(method) = self.method else {
             // Clients know by these first words that they may try an older method.
             let why = format!(
@@ -111,12 +116,17 @@ impl Request {
             let arguments = if method.form == Form::Plain { &body } else { body.field(1) };
             let mut session = glue.session(caller, None, None)?;
             session.is_of_hive = true;
-            (method.handler)(&Call { glue, caller, method, arguments, session })
+            let call = Call { glue, caller, method, arguments, session };
+            check_catalog(call.get(Argument::Catalog).as_str())?;
+            (method.handler)(&call)
         };
         let bug = |_| Err(Error::new(ErrorKind::Io, "the request met a bug in gluestore").into());
         match catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(bug) {
             Ok(result) if method.form == Form::Wrapped => {
                 self.reply(TMessageType::Reply, &fields! {0 => fields! {1 => result}}, None)
+            }
+            Ok(_) if method.form == Form::Polled => {
+                self.reply(TMessageType::Reply, &fields! {0 => fields! {1 => "", 3 => true}}, None)
             }
             Ok(result) => self.reply(TMessageType::Reply, &fields! {0 => result}, None),
             Err(fault) => self.raise(fault),
@@ -146,17 +156,20 @@ struct Call<'a> {
     session: Session<'a>,
 }
 
+fn check_catalog(name: &str) -> Result<()> {
+    match name.is_empty() || folded(name) == CATALOG {
+        true => Ok(()),
+        false => Err(Error::not_found(
+            ObjectKind::Database,
+            format!("there is no catalog {}, only {CATALOG}", Quoted(name)),
+        )),
+    }
+}
+
 /// Hive 3 puts its catalog before a database's name, as in `@hive#lake`, and writes an empty name as `!`.
 fn without_catalog(name: &str) -> Result<Text> {
     let name = match name.strip_prefix('@').and_then(|rest| rest.split_once('#')) {
-        Some((catalog, _)) if folded(catalog) != CATALOG => {
-            return Err(Error::not_found(
-                ObjectKind::Database,
-                format!("there is no catalog {}, only {CATALOG}", Quoted(catalog)),
-            ));
-        }
-        Some((_, "!")) => "",
-        Some((_, name)) => name,
+        Some((catalog, name)) => check_catalog(catalog).map(|()| if name == "!" { "" } else { name })?,
         None => name,
     };
     Ok(folded(name).as_ref().into())

@@ -8,7 +8,7 @@ use super::{Answer, Call, Need, list};
 use crate::base::error::{Error, ErrorKind, Quoted, Result};
 use crate::catalog::{PartitionIter, PartitionRow, View};
 use crate::exchange::hive::objects::{PartitionWriter, write_partition};
-use crate::exchange::hive::value::Value;
+use crate::exchange::hive::value::{Value, fields};
 use crate::language::filter::Dialect;
 use crate::model::partition_name::unescaped;
 use crate::model::value::{HIVE_NULL, KeyType};
@@ -145,6 +145,11 @@ pub(super) fn matching(call: &Call<'_>) -> Answer {
         (&database, &name),
         view.batch_get_partitions(&database, &name, &wanted)?.into_iter().flatten().map(Ok),
     )
+}
+
+/// The expression is serialized Java. So all partitions are given, as ones that the client must test itself.
+pub(super) fn unfiltered(call: &Call<'_>) -> Answer {
+    Ok(fields! {1 => matching(call)?, 2 => true})
 }
 
 pub(super) fn count(call: &Call<'_>) -> Answer {

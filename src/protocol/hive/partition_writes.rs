@@ -1,22 +1,26 @@
 //! Adding, altering, renaming and dropping partitions.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use thrift::protocol::TType;
 
 use super::fault::{Exception, Fault, Outcome};
-use super::folders::is_managed;
+use super::folders::{check_leaves_nothing, is_managed};
 use super::methods::Argument::{
     Database, DeletesData, IsOptional, NeedsResult, Object, Objects, PartitionColumns, SkipsColumns,
 };
-use super::{Answer, Call, Need, changes, list, without_catalog};
+use super::unused::{Folders, Owner, Unused};
+use super::{Answer, Call, Need, changes, check_catalog, list, without_catalog};
 use crate::base::error::{IfPresent, Result};
-use crate::exchange::hive::objects::{PartitionWriter, read_columns, read_partitions, write_partition};
-use crate::exchange::hive::value::Value;
+use crate::catalog::{StatisticsOf, View};
+use crate::exchange::hive::objects::{
+    PartitionWriter, read_columns, read_partitions, write_columns, write_partition,
+};
+use crate::exchange::hive::value::{Value, fields};
 use crate::model::name::folded;
 use crate::model::{Partition, Table, Text};
-use crate::services::access::Permission::{Delete, Insert};
-use crate::services::access::guard::locations_in;
+use crate::services::access::Permission::{Delete, Describe, Insert};
+use crate::services::access::guard::{is_allowed, locations_in};
 
 const ADD: Need = ("glue:BatchCreatePartition", Insert);
 const ALTER: Need = ("glue:BatchUpdatePartition", Insert);
@@ -36,16 +40,54 @@ impl Call<'_> {
         }
     }
 
-    fn partitions_input(&self) -> Vec<Partition> {
+    fn partitions_input(&self) -> Result<Vec<Partition>> {
+        self.objects().iter().try_for_each(|partition| check_catalog(partition.field(9).as_str()))?;
         let mut partitions = read_partitions(self.objects());
-        let common = self.get(SkipsColumns).is_true().then(|| read_columns(self.get(PartitionColumns)));
-        for partition in &mut partitions {
-            self.stamp(&mut partition.parameters);
-            if let Some((descriptor, columns)) = partition.storage_descriptor.as_mut().zip(common.as_ref()) {
-                descriptor.columns = Some(columns.clone());
-            }
+        partitions.iter_mut().for_each(|partition| self.stamp(&mut partition.parameters));
+        Ok(partitions)
+    }
+
+    /// Hive 4 may send partitions without their columns, which are then the call's or the table's.
+    fn fill_columns(&self, table: &Table, partitions: &mut [Partition]) {
+        let given = || Some(self.get(PartitionColumns)).filter(|given| given.is_present()).map(read_columns);
+        if let Some(columns) = self
+            .get(SkipsColumns)
+            .is_true()
+            .then(|| given().unwrap_or_else(|| table.columns().to_vec().into()))
+        {
+            let descriptors = partitions.iter_mut().flat_map(|partition| &mut partition.storage_descriptor);
+            descriptors.for_each(|descriptor| descriptor.columns = Some(columns.clone()));
         }
-        partitions
+    }
+
+    fn target_to_alter(&self, view: &View) -> Outcome<(Text, Text)> {
+        let (database, name) = self.named_target(view, ALTER)?;
+        match self.session.visibility(view, &database, &name)? {
+            Some(_) => Err(refusal(
+                "a caller from whom columns are hidden cannot alter partitions, since it would drop those",
+            )),
+            None => Ok((database, name)),
+        }
+    }
+
+    /// What the reply to a write has of its partitions, which is no more than a read would show.
+    fn shown(
+        &self,
+        view: &View,
+        (database, name): (&str, &str),
+        partitions: Vec<Partition>,
+    ) -> Result<Vec<Partition>> {
+        let mut visibility = None;
+        let read = self.session.permit_table(view, ("glue:GetPartitions", Describe), database, name);
+        let may_read = is_allowed(
+            read.and_then(|()| self.session.visibility(view, database, name)).map(|own| visibility = own),
+        )?;
+        let shown = |partition: Partition| match &visibility {
+            _ if !may_read => Partition::new(partition.values),
+            Some(visibility) => visibility.partition(partition),
+            None => partition,
+        };
+        Ok(partitions.into_iter().map(shown).collect())
     }
 
     fn permit_locations_of(&self, partitions: &[Partition]) -> Result<()> {
@@ -101,6 +143,7 @@ fn add(
         let (database, name) = call.target(tx, ADD, (database, name))?;
         let table = tx.table(&database, &name)?;
         let mut partitions = partitions(&table)?;
+        call.fill_columns(&table, &mut partitions);
         partitions.iter_mut().try_for_each(|partition| complete(&table, partition))?;
         call.permit_locations_of(&partitions)?;
         if HashSet::<_>::from_iter(partitions.iter().map(|partition| &partition.values)).len()
@@ -118,12 +161,12 @@ fn add(
         call.create_folders(
             partitions.iter().filter(|_| is_managed(&table)).filter_map(Partition::location),
         )?;
-        Ok(partitions)
+        Ok(call.shown(tx, (&database, &name), partitions)?)
     })
 }
 
 fn add_given(call: &Call<'_>) -> Outcome<((Text, Text), Vec<Partition>)> {
-    let (names, partitions) = (call.table_of_partitions()?, call.partitions_input());
+    let (names, partitions) = (call.table_of_partitions()?, call.partitions_input()?);
     let added = if partitions.is_empty() { partitions } else { add(call, &names, |_| Ok(partitions))? };
     Ok((names, added))
 }
@@ -141,7 +184,12 @@ pub(super) fn add_counting(call: &Call<'_>) -> Answer {
 }
 
 pub(super) fn add_several(call: &Call<'_>) -> Answer {
-    add_given(call).and_then(|(names, added)| call.reply_with(&names, &added))
+    let (names, added) = add_given(call)?;
+    let columns = added
+        .first()
+        .filter(|_| call.get(SkipsColumns).is_true())
+        .and_then(|first| first.storage_descriptor.as_ref()?.columns.as_ref());
+    Ok(fields! {1 => call.reply_with(&names, &added)?, 3 => columns.map(|columns| write_columns(columns))})
 }
 
 pub(super) fn append(call: &Call<'_>) -> Answer {
@@ -163,15 +211,12 @@ fn changed(old: Partition, mut new: Partition) -> Partition {
 }
 
 pub(super) fn alter(call: &Call<'_>) -> Answer {
-    let partitions = call.partitions_input();
+    let mut partitions = call.partitions_input()?;
     call.permit_locations_of(&partitions)?;
     call.write(|tx| {
-        let (database, name) = call.named_target(tx, ALTER)?;
-        if call.session.visibility(tx, &database, &name)?.is_some() {
-            return Err(refusal(
-                "a caller from whom columns are hidden cannot alter partitions, since it would drop those",
-            ));
-        }
+        let (database, name) = call.target_to_alter(tx)?;
+
+        call.fill_columns(&tx.table(&database, &name)?, &mut partitions);
         let update = |new: Partition| {
             Ok((new.values.clone(), changed(tx.partition(&database, &name, &new.values)?, new)))
         };
@@ -182,30 +227,41 @@ pub(super) fn alter(call: &Call<'_>) -> Answer {
 
 pub(super) fn rename(call: &Call<'_>) -> Answer {
     let (view, new) =
-        (call.view()?, call.partitions_input().pop().ok_or_else(|| refusal("the call has no partition"))?);
+        (call.view()?, call.partitions_input()?.pop().ok_or_else(|| refusal("the call has no partition"))?);
     let (database, name) = call.named_target(&view, ALTER)?;
     let table = view.table(&database, &name)?;
     let (values, target) = (call.values(&table)?, table.new_partition(&new.values));
     let source = view.partition(&database, &name, &values)?;
     let planned = match source.location().zip(target.location()).filter(|_| is_managed(&table)) {
-        Some((source, target)) if call.may_move(source, target, (&database, &name, &values))? => {
-            Some([source, target].map(str::to_owned))
-        }
-        _ => None,
+        Some((source, target)) => call.plan_move(
+            source,
+            target,
+            Owner { database, table: name, partitions: Some([values.clone()].into()) },
+        )?,
+        None => None,
     };
     call.write_moving(|tx| {
-        let (database, name) = call.named_target(tx, ALTER)?;
+        let (database, name) = call.target_to_alter(tx)?;
         let old = tx.partition(&database, &name, &values)?;
         if new.values == values {
             return Err(Fault::new(Exception::InvalidOperation, "the partition already has these values"));
         }
-        let moved = planned.filter(|[source, _]| old.location() == Some(source));
+        let moved = planned.map(|planned| planned.confirmed(tx, old.location())).transpose()?.flatten();
+        if moved.is_none() {
+            check_leaves_nothing(&table, &old)?;
+        }
         let mut partition = changed(old, new);
-        if let Some([_, target]) = &moved {
-            partition.storage_descriptor.get_or_insert_default().location = Some(target.into());
+        if let Some(moved) = &moved {
+            partition.storage_descriptor.get_or_insert_default().location = Some((&moved.target).into());
         }
         call.permit_locations_of(std::slice::from_ref(&partition))?;
-        Ok(tx.update_partition(&database, &name, &values, partition).map(|()| moved)?)
+        let [from, to] =
+            [&values, &partition.values].map(|values| StatisticsOf::partition(&database, &name, values));
+        let statistics =
+            tx.column_statistics(&from, &Vec::from_iter(table.columns().iter().map(|column| &column.name)))?;
+        tx.update_partition(&database, &name, &values, partition)?;
+        statistics.iter().flatten().try_for_each(|statistics| tx.set_column_statistics(&to, statistics))?;
+        Ok(moved)
     })?;
     source.location().iter().for_each(|location| call.delete_empty_parents(&table, location));
     Ok(Value::Absent)
@@ -217,27 +273,50 @@ fn drop(
     is_optional: bool,
     values: impl FnOnce(&Table) -> Outcome<Vec<Vec<Text>>>,
 ) -> Outcome<Vec<Partition>> {
-    let (table, dropped, doomed, visibility) = call.write(|tx| {
-        let (database, name) = call.named_target(tx, DROP)?;
-        let (table, mut dropped) = (tx.table(&database, &name)?, Vec::new());
-        for values in std::collections::BTreeSet::from_iter(values(&table)?) {
-            let found = tx.partition(&database, &name, &values);
-            dropped.extend(if is_optional { found.if_present() } else { found.map(Some) }?);
+    let (view, deletes_data) = (call.view()?, call.get(DeletesData).is_true());
+    let (database, name) = call.named_target(&view, DROP)?;
+    let table = view.table(&database, &name)?;
+    let values = BTreeSet::from_iter(values(&table)?);
+    let found = view.batch_get_partitions(&database, &name, &values)?;
+    let locations = found.iter().flatten().filter(|_| deletes_data).filter_map(Partition::location);
+    let folders = call.folders_to_delete(&view, (&database, &table), locations)?;
+    let mut unused = Unused::among(
+        folders,
+        &call.session.catalog,
+        Some(Owner { database, table: name, partitions: Some(values.clone()) }),
+    )?;
+    let dropped = call.write(|tx| {
+        let ((database, name), mut dropped, mut doomed) =
+            (call.named_target(tx, DROP)?, Vec::new(), Folders::new());
+        let table = tx.table(&database, &name)?;
+        unused.confirm(tx)?;
+        for values in &values {
+            let found = tx.partition(&database, &name, values);
+            let Some(partition) = if is_optional { found.if_present() } else { found.map(Some) }? else {
+                continue;
+            };
+            match partition
+                .location()
+                .and_then(|location| call.folder(location))
+                .filter(|folder| unused.folders.contains(folder) && is_managed(&table))
+            {
+                Some(folder) => _ = doomed.insert(folder),
+                None if deletes_data => check_leaves_nothing(&table, &partition)?,
+                None => {}
+            }
+            dropped.push(partition);
         }
-        let locations =
-            dropped.iter().filter(|_| call.get(DeletesData).is_true()).filter_map(Partition::location);
-        let doomed = call.folders_to_delete(tx, (&database, &table), locations)?;
+        unused.folders = doomed;
         tx.batch_delete_partitions(&database, &name, dropped.iter().map(|partition| &partition.values))?;
-        Ok((table, dropped, doomed, call.session.visibility(tx, &database, &name)?))
+        Ok(call.shown(tx, (&database, &name), dropped)?)
     })?;
-    call.delete_folders(doomed.clone())?;
-    doomed.iter().for_each(|folder| call.delete_empty_parents(&table, folder));
-    Ok(dropped
-        .into_iter()
-        .map(|partition| {
-            visibility.iter().fold(partition, |partition, visibility| visibility.partition(partition))
-        })
-        .collect())
+    let folders = unused.folders.clone();
+    call.delete_unused(Ok(unused));
+    folders
+        .iter()
+        .filter_map(|folder| folder.to_str())
+        .for_each(|folder| call.delete_empty_parents(&table, folder));
+    Ok(dropped)
 }
 
 pub(super) fn drop_one(call: &Call<'_>) -> Answer {

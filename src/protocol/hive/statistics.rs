@@ -93,17 +93,26 @@ pub(super) fn of_partitions(call: &Call<'_>) -> Answer {
 /// With no column, it deletes those of all.
 pub(super) fn delete(call: &Call<'_>) -> Answer {
     let (database, name) = call.names()?;
+    let given =
+        |one, several| Vec::from_iter(call.get(one).text().into_iter().chain(call.get(several).to_texts()));
+    let (partitions, columns) = (given(PartitionName, PartitionNames), given(Column, Columns));
     call.write(|tx| {
-        let (of, (database, name)) =
-            owner(call, tx, ALTER, (&database, &name), call.get(PartitionName).text().as_deref())?;
-        let all = || {
-            Ok(Vec::from_iter(tx.table(&database, &name)?.columns().iter().map(|column| column.name.clone())))
-        };
-        let columns = call.get(Column).text().map_or_else(all, |column| Result::<_>::Ok(vec![column]))?;
-        if tx.column_statistics(&of, &columns)?.iter().all(Option::is_none) {
-            return Err(Fault::new(Exception::NoSuchObject, "there are no such statistics"));
+        let mut has_found = false;
+        for partition in
+            partitions.iter().map(|name| Some(&**name)).chain(partitions.is_empty().then_some(None))
+        {
+            let (of, (database, name)) = owner(call, tx, ALTER, (&database, &name), partition)?;
+            let all = Vec::from_iter(
+                tx.table(&database, &name)?.columns().iter().map(|column| column.name.clone()),
+            );
+            let columns = if columns.is_empty() { &all } else { &columns };
+            has_found |= tx.column_statistics(&of, columns)?.iter().any(Option::is_some);
+            columns.iter().try_for_each(|column| tx.delete_column_statistics(&of, column))?;
         }
-        columns.iter().try_for_each(|column| tx.delete_column_statistics(&of, column))?;
-        Ok(true.into())
+        if has_found {
+            Ok(true.into())
+        } else {
+            Err(Fault::new(Exception::NoSuchObject, "there are no such statistics"))
+        }
     })
 }

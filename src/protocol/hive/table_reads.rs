@@ -91,29 +91,55 @@ pub(super) fn names(call: &Call<'_>) -> Answer {
     call.names_of_tables(|_| true)
 }
 
-/// Engines use it to find their views and tables, by one parameter.
-pub(super) fn names_by_filter(call: &Call<'_>) -> Answer {
-    let parsed =
-        call.get(Filter).as_str().trim().strip_prefix("hive_filter_field_params__").and_then(|rest| {
-            let (name, rest) = rest.split_at(rest.find([' ', '='])?);
-            let (operator, quoted) = rest.split_at(rest.find(['"', '\''])?);
-            let value =
-                quoted[1..].strip_suffix(&quoted[..1]).filter(|value| !value.contains(&quoted[..1]))?;
-            let is_like = operator.trim().eq_ignore_ascii_case("like");
-            (is_like || operator.trim() == "=").then_some((
-                name,
-                value,
-                is_like.then(|| value.replace(".*", "*")),
-            ))
-        });
-    let (name, value, pattern) = parsed.ok_or_else(|| {
-        Fault::new(Exception::InvalidOperation, "gluestore filters tables only by one parameter, as in hive_filter_field_params__NAME = \"VALUE\"")
-    })?;
-    call.names_of_tables(|table| {
-        table.parameter(name).is_some_and(|own| {
-            pattern.as_ref().map_or(own == value, |pattern| matches_wildcards(pattern, own))
+/// A test of a table's name, type or parameter, such as `params__table_type like "ICEBERG"`, and the text after it.
+fn parse_test(text: &str) -> Option<(impl Fn(&Table) -> bool, &str)> {
+    let (field, rest) = text.trim_start().strip_prefix("hive_filter_field_")?.split_once("__")?;
+    let (name, rest) = rest.split_at(rest.find([' ', '='])?);
+    let (operator, quoted) = rest.split_at(rest.find(['"', '\''])?);
+    let (value, rest) = quoted[1..].split_once(&quoted[..1])?;
+    let pattern = operator.trim().eq_ignore_ascii_case("like").then(|| value.replace(".*", "*"));
+    let is_known = (pattern.is_some() || operator.trim() == "=")
+        && ["params", "tableName", "tableType", "owner"].contains(&field);
+    let holds = move |table: &Table| {
+        let own = match field {
+            "tableName" => Some(&*table.name),
+            "tableType" => Some(table_type(table)),
+            "owner" => table.owner.as_deref(),
+            _ => table.parameter(name),
+        };
+        own.is_some_and(|own| match pattern.as_ref().map(|pattern| (pattern, pattern.strip_prefix("(?i)"))) {
+            None => own == value,
+            Some((pattern, None)) => matches_wildcards(pattern, own),
+            Some((_, Some(pattern))) => matches_wildcards(&folded(pattern), &folded(own)),
         })
-    })
+    };
+    is_known.then_some((holds, rest.trim()))
+}
+
+pub(super) fn names_by_filter(call: &Call<'_>) -> Answer {
+    let refusal = || {
+        Fault::new(
+            Exception::InvalidOperation,
+            "gluestore filters tables only by = and LIKE on their names, types, owners and parameters, joined with AND",
+        )
+    };
+    let (mut tests, mut rest) = (Vec::new(), Some(call.get(Filter).as_str()));
+    while let Some(text) = rest {
+        let (test, after) = parse_test(text).ok_or_else(refusal)?;
+        tests.push(test);
+        rest = after
+            .split_at_checked(3)
+            .filter(|(word, _)| word.eq_ignore_ascii_case("and"))
+            .map(|(_, rest)| rest);
+        if rest.is_none() && !after.is_empty() {
+            return Err(refusal());
+        }
+    }
+    let (view, database) = (call.view()?, call.database_name()?);
+    call.session
+        .permit_database(&view, (LIST, Describe), &database)
+        .and_then(|()| view.database(&database))?;
+    call.names_of_tables(|table| tests.iter().all(|holds| holds(table)))
 }
 
 pub(super) fn summaries(call: &Call<'_>) -> Answer {

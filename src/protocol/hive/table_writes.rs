@@ -1,18 +1,21 @@
 //! Creating, altering, renaming and dropping tables.
 
+use std::collections::HashSet;
+
 use super::fault::{Exception, Fault, Outcome};
-use super::folders::{Folders, is_managed, relocated};
+use super::folders::{Move, is_managed};
 use super::methods::Argument::{Cascade, Constraints, DeletesData, ExpectedKey, ExpectedValue, Object};
 use super::table_reads::READ;
-use super::{Answer, Call, Need, changes};
+use super::unused::{Folders, Owner};
+use super::{Answer, Call, Need, changes, check_catalog};
 use crate::base::error::{Error, ErrorKind, Quoted, Result};
 use crate::base::location::canonical;
 use crate::catalog::{StatisticsOf, Transaction, View};
-use crate::exchange::hive::objects::read_table;
+use crate::exchange::hive::objects::{read_table, write_table};
 use crate::exchange::hive::value::Value;
 use crate::model::name::folded;
 use crate::model::partition_name::escaped;
-use crate::model::{Column, Partition, Table, Text};
+use crate::model::{Column, Columns, Partition, Table, Text};
 use crate::services::access::Permission;
 use crate::services::access::guard::{LOCATION_PROPERTIES, locations_in};
 
@@ -27,7 +30,7 @@ fn unsupported(what: &str) -> Fault {
     Fault::new(Exception::Meta, format!("gluestore does not support {what}"))
 }
 
-/// Iceberg retries a commit when it finds these words.
+/// Iceberg's library for Java retries a commit when it finds these words.
 fn modified(name: &str, found: Option<&str>, expected: &str) -> Fault {
     let found = found.unwrap_or("null");
     let message = format!(
@@ -59,7 +62,7 @@ fn set_location(table: &mut Table, location: &str) {
 fn rewrite_partitions(
     tx: &mut Transaction,
     (database, table): (&str, &str),
-    change: impl Fn(&mut Partition),
+    mut change: impl FnMut(&mut Partition),
 ) -> Result<()> {
     let mut last: Option<Vec<Text>> = None;
     loop {
@@ -67,9 +70,30 @@ fn rewrite_partitions(
         let mut batch = query.into_iter().take(BATCH).collect::<Result<Vec<_>>>()?;
         let Some(end) = batch.last() else { return Ok(()) };
         last = Some(end.values.clone());
-        batch.iter_mut().for_each(&change);
+        batch.iter_mut().for_each(&mut change);
         tx.merge_partitions((database, table), batch.into_iter().map(Ok), true, |_| ())?;
     }
+}
+
+/// Those of the columns that are gone or have another type. Without `cascades`, partitions keep their columns.
+fn delete_stale_statistics(
+    tx: &mut Transaction,
+    (database, name): (&str, &str),
+    tables: [&Table; 2],
+    cascades: bool,
+) -> Result<()> {
+    let [old, new] = tables.map(|table| HashSet::<_>::from_iter(names_and_types(table.columns())));
+    let stale = HashSet::<_>::from_iter(old.difference(&new).map(|[column, _]| &**column));
+    let all = tx.all_column_statistics(database, name)?.take_while(|entry| {
+        !stale.is_empty() && entry.as_ref().map_or(true, |(values, _)| cascades || values.is_empty())
+    });
+    let all = all
+        .map(|entry| entry.map(|(values, statistics)| (values, statistics.column_name)))
+        .collect::<Result<Vec<_>>>()?;
+    let mut doomed = all.iter().filter(|(_, column)| stale.contains(&*folded(column)));
+    doomed.try_for_each(|(values, column)| {
+        tx.delete_column_statistics(&StatisticsOf::either(database, name, values), column)
+    })
 }
 
 impl Call<'_> {
@@ -80,6 +104,7 @@ impl Call<'_> {
 
     /// The table in the call.
     fn table_input(&self) -> Outcome<Table> {
+        check_catalog(self.get(Object).field(17).as_str())?;
         let mut table = read_table(self.get(Object));
         if table.parameter("transactional").is_some_and(|truth| truth.eq_ignore_ascii_case("true")) {
             return Err(unsupported("ACID tables; leave out the property transactional"));
@@ -124,17 +149,21 @@ impl Call<'_> {
             [(ExpectedKey, "expected_parameter_key"), (ExpectedValue, "expected_parameter_value")].map(
                 |(argument, setting)| self.get(argument).text().or(self.setting(setting).map(Text::from)),
             );
-        if let Some((name, value)) =
-            name.zip(value).filter(|(name, value)| old.parameter(name) != Some(value))
-        {
-            return Err(modified(&name, old.parameter(&name), &value));
+        match name.zip(value) {
+            Some((name, value)) if old.parameter(&name) != Some(&value) => {
+                return Err(modified(&name, old.parameter(&name), &value));
+            }
+            Some((name, _)) if name == POINTER => return Ok(()),
+            _ => {}
         }
         match (old.metadata_location(), new.parameter("previous_metadata_location")) {
             (Some(current), previous)
                 if new.metadata_location().is_some_and(|file| file != current)
                     && previous != Some(current) =>
             {
-                Err(modified(POINTER, Some(current), previous.unwrap_or("null")))
+                let mut fault = modified(POINTER, Some(current), previous.unwrap_or("null"));
+                fault.message += "; to change it by hand, set previous_metadata_location to the current one";
+                Err(fault)
             }
             _ => Ok(()),
         }
@@ -163,17 +192,19 @@ pub(super) fn create(call: &Call<'_>) -> Answer {
     })
 }
 
-/// Where a rename takes a managed table's folder from and to. One that its owner has placed stays.
-fn planned_move(
-    call: &Call<'_>,
-    from: (&str, &str),
-    to: (&str, &str),
-    new: &Table,
-) -> Result<Option<[String; 2]>> {
+/// Hive 4 asks what a table would become, since its own metastore changes types and locations.
+pub(super) fn unchanged(call: &Call<'_>) -> Answer {
+    Ok(write_table(&call.table_input()?))
+}
+
+/// Where a rename takes a managed table's folder from and to. One that its owner has placed stays, and so does Iceberg's, whose files name each other.
+fn planned_move(call: &Call<'_>, from: (&str, &str), to: (&str, &str), new: &Table) -> Result<Option<Move>> {
     let view = call.view()?;
     let (from, to) = ((&*call.home(&view, ALTER, from)?, from.1), (&*call.home(&view, CREATE, to)?, to.1));
     let old = view.table(from.0, from.1)?;
-    let Some(source) = old.location().filter(|_| is_managed(&old) && is_managed(new)) else {
+    let Some(source) =
+        old.location().filter(|_| is_managed(&old) && is_managed(new) && old.metadata_location().is_none())
+    else {
         return Ok(None);
     };
     let is_there = |location: Option<&str>| location.and_then(canonical) == canonical(source);
@@ -184,7 +215,7 @@ fn planned_move(
     else {
         return Ok(None);
     };
-    Ok(call.may_move(source, &target, (from.0, from.1, &[]))?.then(|| [source.to_owned(), target]))
+    call.plan_move(source, &target, Owner { database: from.0.into(), table: from.1.into(), partitions: None })
 }
 
 pub(super) fn alter(call: &Call<'_>) -> Answer {
@@ -206,33 +237,32 @@ pub(super) fn alter(call: &Call<'_>) -> Answer {
         if names_and_types(old.keys()) != names_and_types(new.keys()) && !(old.is_view() && new.is_view()) {
             return Err(Fault::new(Exception::InvalidOperation, "partition keys can not be changed"));
         }
-        let moved = planned.filter(|[source, _]| old.location() == Some(source));
+        let moved = planned.map(|planned| planned.confirmed(tx, old.location())).transpose()?.flatten();
         if from != to {
             [READ, DROP]
                 .into_iter()
                 .try_for_each(|need| call.session.permit_table(tx, need, &home, &name))?;
             let target = call.home(tx, CREATE, to)?;
-            tx.rename_table((&home, &name), (&target, &to_name))?;
+            // Iceberg looks for these words.
+            tx.rename_table((&home, &name), (&target, &to_name)).map_err(|error| match error.kind() {
+                ErrorKind::AlreadyExists => {
+                    Error::new(error.kind(), format!("new table {target}.{to_name} already exists"))
+                }
+                _ => error,
+            })?;
             home = target;
         }
         // Spark has pointed the path at the folder that it expects a renamed table to be moved to.
         let stays =
             new.location().is_none() || (from != to && is_managed(&old) && new.location() == old.location());
         if let Some(location) =
-            moved.as_ref().map(|[_, target]| &**target).or(old.location().filter(|_| stays && !new.is_view()))
+            moved.as_ref().map(|moved| &*moved.target).or(old.location().filter(|_| stays && !new.is_view()))
         {
             set_location(&mut new, location);
         }
         let table =
             changes::table(old.clone(), &call.session.completed(tx, old.clone())?, &new).name(&to_name);
         call.permit_contents(&table)?;
-        let (kept, was) = (
-            std::collections::HashSet::<_>::from_iter(names_and_types(table.columns())),
-            names_and_types(old.columns()),
-        );
-        for [column, _] in was.iter().filter(|column| !kept.contains(*column)) {
-            tx.delete_column_statistics(&StatisticsOf::table(&home, &to_name), column)?;
-        }
         let cascades = (call.get(Cascade).is_true() || call.setting("CASCADE") == Some("true"))
             && old.columns() != table.columns();
         if cascades {
@@ -243,17 +273,25 @@ pub(super) fn alter(call: &Call<'_>) -> Answer {
                 &to_name,
             )?;
         }
+        delete_stale_statistics(tx, (&home, &to_name), [&old, &table], cascades)?;
         if cascades || moved.is_some() {
+            // Partitions that shared their columns go on sharing them.
+            let mut last: Option<[Option<Columns>; 2]> = None;
             rewrite_partitions(tx, (&home, &to_name), |partition| {
                 let Some(descriptor) = &mut partition.storage_descriptor else { return };
                 if cascades {
-                    descriptor.columns =
-                        table.storage_descriptor.as_ref().and_then(|own| own.columns.clone());
+                    if last.as_ref().is_none_or(|[before, _]| *before != descriptor.columns) {
+                        last = Some([
+                            descriptor.columns.clone(),
+                            Some(changes::columns(&descriptor.columns, table.columns())),
+                        ]);
+                    }
+                    descriptor.columns = last.as_ref().and_then(|[_, after]| after.clone());
                 }
                 let location = moved
                     .as_ref()
                     .zip(descriptor.location.as_deref())
-                    .and_then(|(moved, location)| relocated(location, moved));
+                    .and_then(|(moved, location)| moved.relocated(location));
                 descriptor.location = location.or(descriptor.location.take());
             })?;
         }
@@ -272,5 +310,6 @@ pub(super) fn drop(call: &Call<'_>) -> Answer {
         };
         Ok(tx.delete_table(&home, &name).map(|()| doomed)?)
     })?;
-    Ok(call.delete_folders(doomed).map(Value::from)?)
+    call.delete_folders(doomed);
+    Ok(Value::Absent)
 }
