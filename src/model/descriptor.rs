@@ -135,6 +135,11 @@ impl StorageDescriptor {
         Self { format: format.into(), ..self }
     }
 
+    /// Where Spark and Hudi read from.
+    pub(crate) fn serde_path(&self) -> Option<&str> {
+        self.format.serde_info.as_ref()?.parameters.as_ref()?.get("path")
+    }
+
     /// Fills in the members that Glue adds.
     pub(crate) fn fill_defaults(&mut self) {
         let format = &mut self.format;

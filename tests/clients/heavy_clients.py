@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import boto3
+import gluestore
 import pytest
 import trino
 from conftest import PROGRAM, TARGET
@@ -34,7 +35,13 @@ def test_a_second_tofu_plan_is_empty(tmp_path):
 
 
 @pytest.fixture
-def sql(endpoint, gluestore_hive, tmp_path):
+def hive_uri(tmp_path):
+    with gluestore.serve("--hive", "127.0.0.1:0", "--warehouse", tmp_path / "warehouse") as server:
+        yield server.hive_uri
+
+
+@pytest.fixture
+def sql(endpoint, hive_uri, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     home = CONDA / "opt" / "trino-server"
@@ -63,7 +70,7 @@ def sql(endpoint, gluestore_hive, tmp_path):
     )
 
     (tmp_path / "etc/catalog/metastore.properties").write_text(
-        f"connector.name=hive\nhive.metastore.uri={gluestore_hive.hive_uri}\nhive.security=allow-all\n"
+        f"connector.name=hive\nhive.metastore.uri={hive_uri}\nhive.security=allow-all\n"
     )
 
     def run(statement, catalog="hive"):

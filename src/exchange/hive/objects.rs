@@ -72,7 +72,8 @@ pub(crate) fn write_database(database: &Database) -> Value {
         3 => database.location_uri.as_ref(),
         4 => map(&database.parameters),
         6 => hive_text(&database.extra, "OwnerName"),
-        7 => number_in(OWNER_TYPES, hive_text(&database.extra, "OwnerType")),
+        // Trino fails on an owner that has no type.
+        7 => number_in(OWNER_TYPES, hive_text(&database.extra, "OwnerType")).or(hive_text(&database.extra, "OwnerName").map(|_| 1)),
         8 => CATALOG,
         9 => seconds(database.create_time),
         10 => hive_text(&database.extra, "ManagedLocationUri"),
@@ -383,7 +384,7 @@ pub(crate) fn write_function(function: &Function) -> Value {
         2 => function.database_name.as_ref(),
         3 => function.class_name.as_ref(),
         4 => function.owner_name.as_ref(),
-        5 => number_in(OWNER_TYPES, function.owner_type.as_deref()),
+        5 => number_in(OWNER_TYPES, function.owner_type.as_deref()).unwrap_or(1),
         6 => seconds(function.create_time),
         // Java is the only type.
         7 => 1_i32,

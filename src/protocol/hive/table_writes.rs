@@ -15,7 +15,7 @@ use crate::exchange::hive::objects::{read_table, write_table};
 use crate::exchange::hive::value::Value;
 use crate::model::name::folded;
 use crate::model::partition_name::escaped;
-use crate::model::{Column, Columns, Partition, Table, Text};
+use crate::model::{Column, Columns, Partition, StorageDescriptor, Table, Text};
 use crate::services::access::Permission;
 use crate::services::access::guard::{LOCATION_PROPERTIES, locations_in};
 
@@ -45,18 +45,23 @@ fn names_and_types(columns: &[Column]) -> Vec<[String; 2]> {
     }))
 }
 
-fn serde_path(table: &Table) -> Option<&str> {
-    table.storage_descriptor.as_ref()?.format.serde_info.as_ref()?.parameters.as_ref()?.get("path")
+fn set_serde_path(descriptor: &mut StorageDescriptor, path: &str) {
+    if descriptor.serde_path().is_some_and(|own| own != path) {
+        descriptor
+            .format
+            .serde_info
+            .get_or_insert_default()
+            .parameters
+            .get_or_insert_default()
+            .insert("path", path);
+    }
 }
 
 /// Spark reads from the serde's `path`, so that follows the location.
 fn set_location(table: &mut Table, location: &str) {
-    let has_path = serde_path(table).is_some();
     let descriptor = table.storage_descriptor.get_or_insert_default();
     descriptor.location = Some(location.into());
-    if let Some(serde) = descriptor.format.serde_info.as_mut().filter(|_| has_path) {
-        serde.parameters.get_or_insert_default().insert("path", location);
-    }
+    set_serde_path(descriptor, location);
 }
 
 fn rewrite_partitions(
@@ -293,6 +298,11 @@ pub(super) fn alter(call: &Call<'_>) -> Answer {
                     .zip(descriptor.location.as_deref())
                     .and_then(|(moved, location)| moved.relocated(location));
                 descriptor.location = location.or(descriptor.location.take());
+                let path = moved
+                    .as_ref()
+                    .zip(descriptor.serde_path())
+                    .and_then(|(moved, path)| moved.relocated(path));
+                path.iter().for_each(|path| set_serde_path(descriptor, path));
             })?;
         }
         tx.update_table(&home, table)?;

@@ -184,7 +184,14 @@ impl Unused {
                 .storage_descriptor
                 .iter()
                 .filter(|_| own.flatten().is_none_or(|own| !own.contains(&partition.values)));
-            descriptor.flat_map(all_locations).for_each(|location| self.spare(location, true));
+            for descriptor in descriptor {
+                // Spark copies the table's path to each partition, which does not use all under it.
+                let is_copy = |location: &str| {
+                    Some(location) != descriptor.location.as_deref()
+                        && Some(location) == descriptor.serde_path()
+                };
+                all_locations(descriptor).for_each(|location| self.spare(location, !is_copy(location)));
+            }
         }
         Ok(())
     }

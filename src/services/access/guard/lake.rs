@@ -30,9 +30,8 @@ pub(crate) const LOCATION_PROPERTIES: [&str; 8] = [
 
 /// Spark and Hudi read from the serde's `path`.
 pub(crate) fn locations_in(descriptor: &StorageDescriptor) -> impl Iterator<Item = &str> {
-    let path = descriptor.format.serde_info.as_ref().and_then(|serde| serde.parameters.as_ref()?.get("path"));
     let others = descriptor.format.additional_locations.iter().flatten().map(Text::as_str);
-    descriptor.location.as_deref().into_iter().chain(others).chain(path)
+    descriptor.location.as_deref().into_iter().chain(others).chain(descriptor.serde_path())
 }
 
 /// A role may be given by its name alone.
