@@ -24,6 +24,7 @@ enum Target {
 
 /// Counts the open transactions and the commands on one store. While there is none, no call has to wait long.
 #[derive(Clone, Default)]
+#[expect(clippy::redundant_allocation, reason = "handles share the outer one, and only tokens the inner one")]
 struct Running(Arc<Arc<()>>);
 
 impl Running {
