@@ -4,9 +4,7 @@
 As a script it runs a command with the URL of one in GLUESTORE_TEST_POSTGRES. tests/clients/install installs the server.
 """
 
-import atexit
 import contextlib
-import functools
 import os
 import shutil
 import socket
@@ -17,19 +15,13 @@ import tempfile
 from pathlib import Path
 
 PROGRAMS = Path(__file__).resolve().parents[2] / "target" / "clients" / "conda" / "bin"
-# PostgreSQL does not run as root.
-USER = "nobody" if os.geteuid() == 0 else None
-
-
-@functools.cache
-def programs():
-    """That user may be unable to reach the checkout, as under /root. It then gets a copy."""
-    if not USER or all(folder.stat().st_mode & stat.S_IXOTH for folder in PROGRAMS.parents):
-        return PROGRAMS
-    copy = tempfile.mkdtemp()
-    atexit.register(shutil.rmtree, copy)
-    shutil.copytree(PROGRAMS.parent, copy, symlinks=True, ignore=shutil.ignore_patterns("jvm"), dirs_exist_ok=True)
-    return Path(copy, "bin")
+# PostgreSQL does not run as root. If no other user can reach the checkout, root takes another number in a namespace.
+IS_ROOT, IS_PUBLIC = (
+    os.geteuid() == 0,
+    all(folder.stat().st_mode & stat.S_IXOTH for folder in PROGRAMS.parents if folder.exists()),
+)
+USER = "nobody" if IS_ROOT and IS_PUBLIC else None
+PREFIX = ["unshare", "--map-user=65534"] if IS_ROOT and not IS_PUBLIC else []
 
 
 def free_port():
@@ -45,7 +37,12 @@ class Server:
 
     def run(self, program, *words):
         done = subprocess.run(
-            [programs() / program, *map(str, words)], user=USER, cwd="/", capture_output=True, text=True, check=False
+            [*PREFIX, PROGRAMS / program, *map(str, words)],
+            user=USER,
+            cwd="/",
+            capture_output=True,
+            text=True,
+            check=False,
         )
         assert done.returncode == 0, done.stderr
         return done.stdout.strip()
