@@ -1,11 +1,12 @@
-//! 64 clients on one server under a retention rule. Every write is read back, and memory and file size
-//! must be level in the second half. It runs for 20 minutes, or for the number of seconds given.
+//! 64 clients on one server under a retention rule, beside backups, checks and compactions. Every write is read back,
+//! and memory and file size must be level in the second half. It runs for an hour, or for the number of seconds given.
 
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../tests/suite/wire.rs"]
 mod wire;
 
 use std::path::Path;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use gluestore::model::Database;
@@ -34,6 +35,29 @@ fn work(server: &Served, tenant: &mut Tenant, until: Instant) -> u64 {
     writes
 }
 
+/// Runs an operator's commands in 60 rounds. Compaction comes only twice in each quarter, so that the file has time to grow.
+fn maintain(store: &Path, began: Instant, length: Duration) {
+    let run = |program: &str, words: &str| {
+        let mut command = Command::new(program);
+        command
+            .args(words.split_whitespace())
+            .env("GLUESTORE_STORE", store)
+            .current_dir(store.parent().unwrap());
+        let output = command.output().unwrap();
+        assert!(output.status.success(), "{words}: {}", String::from_utf8_lossy(&output.stderr));
+    };
+    for round in 0..60 {
+        std::thread::sleep((began + length * round / 60).saturating_duration_since(Instant::now()));
+        for words in ["branch trial", "backup saved --keep 2", "verify", "branch trial --delete"] {
+            run(env!("CARGO_BIN_EXE_gluestore"), words);
+        }
+        if [3, 10].contains(&(round % 15)) {
+            run(env!("CARGO_BIN_EXE_catalog-compact"), "");
+            run(env!("CARGO_BIN_EXE_gluestore"), "backup saved --verify");
+        }
+    }
+}
+
 /// The server's resident memory and the file's size, in MiB.
 fn measure(server: &Served, store: &Path) -> [f64; 2] {
     let status = std::fs::read_to_string(format!("/proc/{}/status", server.child.id())).unwrap();
@@ -45,7 +69,7 @@ fn measure(server: &Served, store: &Path) -> [f64; 2] {
 
 fn main() {
     let length =
-        Duration::from_secs(std::env::args().find_map(|argument| argument.parse().ok()).unwrap_or(1200));
+        Duration::from_secs(std::env::args().find_map(|argument| argument.parse().ok()).unwrap_or(3600));
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let path = folder.path().join("store");
     let store = Store::open(&path).unwrap();
@@ -62,6 +86,7 @@ fn main() {
         let clients = Vec::from_iter(
             tenants.iter_mut().map(|tenant| scope.spawn(|| work(&server, tenant, began + length))),
         );
+        scope.spawn(|| maintain(&path, began, length));
         while let Some(quarter) = largest.get_mut((4.0 * began.elapsed().div_duration_f64(length)) as usize) {
             quarter.iter_mut().zip(measure(&server, &path)).for_each(|(most, now)| *most = most.max(now));
             std::thread::sleep(Duration::from_millis(200));

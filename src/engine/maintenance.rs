@@ -147,6 +147,8 @@ impl<'a> Maintenance<'a> {
     /// stand on, and the last `of_main` commits of `main`, however busy the others are.
     pub(crate) fn advance_horizon(&mut self, wanted: u64, of_main: u64) -> Result<bool> {
         let engine = self.engine;
+        // A stricter rule may have moved the horizon further, and spared commits that this one keeps too.
+        let wanted = wanted.max(engine.reader()?.head().horizon);
         let of_main = engine.reader()?.main_commits_before(wanted, of_main)?;
         let _one_at_a_time = engine.pruner.lock();
         let (mut fence, mut pruned) = (None, 0);

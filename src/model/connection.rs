@@ -18,7 +18,7 @@ shapes! {
         athena_properties: opt Parameters = "AthenaProperties",
         python_properties: opt Parameters = "PythonProperties",
         physical_connection_requirements: opt PhysicalConnectionRequirements = "PhysicalConnectionRequirements",
-        /// The credentials in it are not stored.
+        /// The credentials in it are secrets.
         authentication_configuration: opt Value = "AuthenticationConfiguration",
         creation_time: opt Timestamp = "CreationTime",
         last_updated_time: opt Timestamp = "LastUpdatedTime",

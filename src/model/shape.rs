@@ -23,11 +23,10 @@ impl Extra {
         }
     }
 
-    /// Glue's clients are not shown Hive's member, so an update by one keeps that of the `old` object.
-    pub(crate) fn keep_hive_member(&mut self, old: &Self) {
-        if let Some(member) = old.get(HIVE_MEMBER).filter(|_| self.get(HIVE_MEMBER).is_none()) {
-            self.insert(HIVE_MEMBER, member.clone());
-        }
+    /// Glue's clients are not shown Hive's member, so an update by one keeps that of the `old` object. Returns whether there was one.
+    pub(crate) fn keep_hive_member(&mut self, old: &Self) -> bool {
+        let member = old.get(HIVE_MEMBER).filter(|_| self.get(HIVE_MEMBER).is_none());
+        member.inspect(|member| self.insert(HIVE_MEMBER, (*member).clone())).is_some()
     }
 
     /// The member called `name`, in the spelling that it came with.

@@ -167,6 +167,27 @@ fn a_revert_undoes_one_commit_and_keeps_the_later_ones() {
 }
 
 #[test]
+fn a_new_branch_can_revert_a_commit_from_before_its_start() {
+    let (main, _) = pair();
+    let added = sql(&main, "ALTER TABLE db.t ADD COLUMNS (a int)");
+    let new = branch(&main, "new");
+    new.write(|tx| Merge::of_revert(tx, &new.view_at(added)?, None)?.apply(tx)).unwrap();
+    assert_eq!([columns(&new, "t"), columns(&main, "t")], ["id note", "id note a"]);
+}
+
+#[test]
+fn a_longer_history_keeps_the_commits_of_main_that_a_shorter_one_spared() {
+    let (main, etl) = pair();
+    let set = |on: &Catalog, n: u32| sql(on, &format!("ALTER TABLE db.t SET TBLPROPERTIES ('n' = '{n}')"));
+    let commits = [1, 2, 3].map(|n| set(&main, n));
+    (4..7).for_each(|n| _ = set(&etl, n));
+    for count in [3, 10] {
+        main.store().compact(Retention::new().keep_history(Keep::Count(count))).unwrap();
+        commits.iter().for_each(|commit| drop(main.view_at(*commit).unwrap()));
+    }
+}
+
+#[test]
 fn blame_follows_renames_and_merges_and_admits_what_was_pruned() {
     let (main, etl) = pair();
     let commented = sql(&main, "ALTER TABLE db.t CHANGE note note string COMMENT 'new'");

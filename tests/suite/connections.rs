@@ -320,3 +320,23 @@ fn a_rotated_key_encrypts_every_password_again() {
         );
     }
 }
+
+#[test]
+fn credentials_for_authentication_are_kept_as_secrets_and_go_to_no_other_url() {
+    let folder = Folder::new();
+    let api = Api::on(&Store::open(folder.store()).unwrap());
+    let oauth =
+        json!({"TokenUrl": "https://first.example/token", "OAuth2Credentials": {"RefreshToken": PASSWORD}});
+    let authentication = json!({"AuthenticationType": "OAUTH2", "OAuth2Properties": oauth});
+    let input = json!({"Name": "c", "ConnectionType": "SALESFORCE", "ConnectionProperties": {}, "AuthenticationConfiguration": authentication});
+    api.ok("CreateConnection", json!({"ConnectionInput": input}));
+    let dump = |flags: &[&str]| folder.ok(&[&["catalog-dump"], flags].concat());
+    assert!(!api.ok("GetConnection", json!({"Name": "c"})).to_string().contains(PASSWORD));
+    assert!(!dump(&[]).contains(PASSWORD));
+
+    for (host, is_kept) in [("first", true), ("second", false)] {
+        folder.write("edited.json", dump(&[]).replace("first.example", &format!("{host}.example")));
+        folder.ok(&["gluestore", "import", "edited.json"]);
+        assert_eq!(dump(&["--secrets"]).contains(PASSWORD), is_kept, "{host}");
+    }
+}

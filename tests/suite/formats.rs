@@ -7,7 +7,7 @@ use gluestore::Store;
 use serde_json::Value;
 
 use crate::files::modes;
-use crate::support::{Api, Folder};
+use crate::support::{Api, Folder, documents};
 
 /// A later release may answer with more members.
 fn has_all_of(found: &Value, expected: &Value) -> bool {
@@ -59,9 +59,13 @@ fn check_commands(fixture: &Path, folder: &Folder) {
 }
 
 fn each_format(check: impl Fn(&Path, Folder)) {
-    for format in 1..=Store::in_memory().unwrap().stats().unwrap().format_version {
-        let (fixture, folder) =
-            (Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/formats/{format}")), Folder::new());
+    let latest = Store::in_memory().unwrap().stats().unwrap().format_version;
+    assert!(Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/formats/{latest}")).exists());
+    let entries = fs::read_dir(documents().join("tests/formats")).unwrap().map(|entry| entry.unwrap().path());
+    let fixtures = Vec::from_iter(entries.filter(|path| path.join("store.zst").exists()));
+    assert!(!fixtures.is_empty());
+    for fixture in fixtures {
+        let folder = Folder::new();
         folder.write("catalog.gluestore.keys", fs::read(fixture.join("keys")).unwrap());
         check(&fixture, folder);
     }

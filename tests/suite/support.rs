@@ -213,3 +213,8 @@ pub fn each(list: &Value, pointer: &str) -> String {
     let text = |found: &Value| found.as_str().map_or(found.to_string(), str::to_owned);
     Vec::from_iter(list.as_array().unwrap().iter().map(|item| text(item.pointer(pointer).unwrap()))).join(" ")
 }
+
+/// The checkout whose docs, examples and stored fixtures are tested. `tests/upgrade` gives that of an earlier release.
+pub fn documents() -> PathBuf {
+    std::env::var_os("GLUESTORE_EARLIER").map_or(env!("CARGO_MANIFEST_DIR").into(), PathBuf::from)
+}

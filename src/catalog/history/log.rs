@@ -74,6 +74,18 @@ impl View {
         })
     }
 
+    /// The catalog before and after the last commit that changed the database or table with this id, unless either is pruned.
+    pub(in crate::catalog) fn around_last_change(&self, id: u64) -> Result<Option<[View; 2]>> {
+        let Some(last) = self.log_of([id].into_iter(), Box::new(|_, _| Ok(true)))?.next().transpose()? else {
+            return Ok(None);
+        };
+        match [last.parent, last.number].map(|commit| self.catalog.view_at(commit)) {
+            [Ok(before), Ok(after)] => Ok(Some([before, after])),
+            [Err(error), _] | [_, Err(error)] if error.kind() != ErrorKind::Expired => Err(error),
+            _ => Ok(None),
+        }
+    }
+
     fn log_of(&self, subjects: impl Iterator<Item = u64>, keep: Keep) -> Result<Log> {
         let (reader, mut numbers) = (self.reader()?, BTreeSet::new());
         for subject in subjects {

@@ -36,14 +36,17 @@ impl Fetched {
         !self.unread.contains(&(operation, database.clone()))
     }
 
-    /// What the live catalog has. Tags that could not be read are taken to be as in the base.
+    pub(super) fn has_read_tags(&self, database: &Text) -> bool {
+        self.has_called("GetTags", database)
+    }
+
+    /// What the live catalog has. What it does not show is taken to be as in the base.
     pub(super) fn object(&self, base: &Base, owner: &Name, part: &Part) -> Result<Option<Object>> {
         let mut object = Object::read(&self.view, owner, part)?;
-        if let Some(Object::Database(_, tags)) = &mut object
-            && !self.has_read_tags(&owner.database)
-            && let Some(Object::Database(_, agreed)) = base.get(owner, part)?
+        if let (Some(object), Part::Definition) = (&mut object, part)
+            && let Some(agreed) = base.get(owner, part)?
         {
-            *tags = agreed;
+            self.complete(owner, object, &agreed);
         }
         Ok(object)
     }
@@ -67,7 +70,21 @@ impl Visibility for Fetched {
         self.has_called(if is_function { "GetUserDefinedFunctions" } else { "GetPartitionIndexes" }, database)
     }
 
-    fn has_read_tags(&self, database: &Text) -> bool {
-        self.has_called("GetTags", database)
+    /// Tags may have been denied, and Glue does not keep Hive's member.
+    fn complete(&self, owner: &Name, theirs: &mut Object, known: &Object) -> bool {
+        let is_glue = !self.remote.is_metastore();
+        match (theirs, known) {
+            (Object::Table(table), Object::Table(known)) => {
+                is_glue && table.extra.keep_hive_member(&known.extra)
+            }
+            (Object::Database(database, tags), Object::Database(known, known_tags)) => {
+                let lacks_tags = !self.has_read_tags(&owner.database);
+                if lacks_tags {
+                    tags.clone_from(known_tags);
+                }
+                (is_glue && database.extra.keep_hive_member(&known.extra)) || lacks_tags
+            }
+            _ => false,
+        }
     }
 }

@@ -11,7 +11,7 @@ use super::send::Sender;
 use super::{Fetched, Remote};
 use crate::base::error::{Error, ObjectKind, Result};
 use crate::catalog::View;
-use crate::catalog::history::merge::{Entry, Name, Object, Outcome, Part, Visibility};
+use crate::catalog::history::merge::{Entry, Name, Object, Outcome, Part};
 use crate::catalog::history::{Aspect, Change, Conflict, Detail, Edit, Side};
 use crate::model::Table;
 use crate::model::name::folded;

@@ -11,7 +11,7 @@ use crate::services::access::guard::Target;
 fn described(call: &Call<'_>, view: &View, name: &str) -> Result<Value> {
     let mut connection = match call.json()["HidePassword"] == true {
         true => view.stored_connection(name)?.without_passwords(),
-        false => view.connection_with_secrets(name)?,
+        false => view.connection_with_secrets(name)?.without_credentials(),
     };
     let overrides = match call.text("ApplyOverrideForComputeEnvironment") {
         "SPARK" => &connection.spark_properties,

@@ -101,6 +101,30 @@ fn no_rename_or_restore_opens_a_closed_table() {
     }
 }
 
+#[test]
+fn an_open_table_comes_back_open_whatever_else_has_had_its_name() {
+    let lake = Lake::new(&[]);
+    let (admin, ana) = lake.users();
+    let replace_with_closed = || {
+        lake.sql("DROP TABLE IF EXISTS hr.t; CREATE TABLE hr.t (closed int)");
+        admin.grant(OTHER, "SELECT", json!({"Table": table("hr", "t")}));
+        ana.glue("GetTable", table("hr", "t")).refused();
+    };
+    let restore_and_read = |commit, column| {
+        lake.run(&format!("restore --to {commit}"));
+        ana.glue("GetTable", table("hr", "t")).shows(column);
+    };
+    lake.sql("CREATE DATABASE hr; CREATE TABLE hr.t (first int)");
+    let (first, _) = lake.now();
+    replace_with_closed();
+    restore_and_read(first, "first");
+
+    lake.sql("DROP TABLE hr.t; CREATE TABLE hr.t (second int)");
+    let (second, _) = lake.now();
+    restore_and_read(first, "first");
+    restore_and_read(second, "second");
+}
+
 /// The last release of format 1 wrote the store. In the database `hr`, whose tables are closed, `ana` was granted
 /// `SELECT` on `dropped`, `again`, `renamed`, `back` and `kept`. Then `dropped` and `again` were dropped, `again` was
 /// created anew, `renamed` became `moved`, and `back` was renamed and renamed back. Commit 7 has all the grants.

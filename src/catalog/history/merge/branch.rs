@@ -152,7 +152,8 @@ impl Merge {
                 "commit {number} changed another catalog, that of the account {account} in {region}"
             )));
         }
-        if !ours.ancestry()?.has(commit.catalog().branch_id(), number) {
+        let maker = catalog.store().engine().reader()?.branch_of(number)?;
+        if !ours.ancestry()?.has(maker.map_or(MAIN, |branch| branch.id()), number) {
             return Err(Error::invalid(format!(
                 "commit {number} is not in the history of the branch {}",
                 catalog.branch()

@@ -113,8 +113,9 @@ pub(crate) trait Visibility {
         true
     }
 
-    fn has_read_tags(&self, _database: &Text) -> bool {
-        true
+    /// Gives their definition of a database or table what their side does not show, from one that is `known`. Returns whether it did.
+    fn complete(&self, _owner: &Name, _theirs: &mut Object, _known: &Object) -> bool {
+        false
     }
 }
 

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::error::{IfPresent, ObjectKind, Result};
 use crate::catalog::View;
-use crate::catalog::history::{Change, Detail, Edit, members};
+use crate::catalog::history::{Aspect, Change, Detail, Edit, members};
 use crate::catalog::kinds::{Kind, Parent, Path};
-use crate::model::{Database, Parameters, Partition, Table, Text};
+use crate::model::{Database, HIVE_MEMBER, Parameters, Partition, Table, Text};
 
 /// Members of a table that Glue works out itself, so that nobody can have changed them.
 const DERIVED: [&str; 5] = [
@@ -196,9 +196,10 @@ impl Object {
             }
         }
         details.retain(|detail| {
-            let is_derived =
-                detail.aspect == crate::catalog::history::Aspect::Other && is_derived(&detail.name);
-            !detail.is_noise && !is_derived
+            // Glue drops Hive's member, so its loss is nobody's choice.
+            let is_dropped =
+                detail.edit == Edit::Removed && detail.name.split('.').next() == Some(HIVE_MEMBER);
+            !(detail.is_noise || (detail.aspect == Aspect::Other && (is_derived(&detail.name) || is_dropped)))
         });
         details
     }

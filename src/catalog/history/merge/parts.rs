@@ -20,17 +20,16 @@ impl Walk<'_> {
     ) -> Result<Option<(Part, Outcome)>> {
         let (mut objects, base) =
             (self.read(pair, &Part::Definition)?, self.base.get(&pair.base, &Part::Definition)?);
-        let mut has_assumed_tags = false;
-        if let [Some(ours), Some(Object::Database(_, tags))] = &mut objects
-            && !self.rules.visibility.has_read_tags(&pair.base.database)
-            && let Object::Database(_, assumed) =
-                base.as_ref().filter(|_| winner != Some(Side::Theirs)).unwrap_or(ours)
-        {
-            (*tags, has_assumed_tags) = (assumed.clone(), true);
-        }
+        let is_completed = match &mut objects {
+            [Some(ours), Some(theirs)] => {
+                let known = base.as_ref().filter(|_| winner != Some(Side::Theirs)).unwrap_or(ours);
+                self.rules.visibility.complete(&pair.base, theirs, known)
+            }
+            _ => false,
+        };
         let outcome = match self.decide(pair, &Part::Definition, base.as_ref(), &objects, winner)? {
-            // Their view lacks the tags that were assumed.
-            Some(Outcome::Take(Side::Theirs)) if has_assumed_tags => {
+            // Their view lacks what was added to the object.
+            Some(Outcome::Take(Side::Theirs)) if is_completed => {
                 objects[THEIRS].clone().map(|object| Outcome::Merged(object.into()))
             }
             outcome => outcome,

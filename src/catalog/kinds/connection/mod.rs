@@ -5,12 +5,12 @@ mod secrets;
 
 use serde_json::{Value, json};
 
-use self::secrets::{Secrets, TOKEN_PARAMETERS, maps, oauth};
+use self::secrets::{Secrets, maps};
 use crate::base::error::{Error, ObjectKind, Quoted, Result};
 use crate::catalog::kinds::{Arn, Kind, Spec, from_json, path_at, to_json};
 use crate::catalog::{Category, Resource, Transaction, View};
 use crate::model::name::check_name;
-use crate::model::secret::{ENCRYPTED, HIDDEN, is_secret, is_secret_name, passwords_in, replace_passwords};
+use crate::model::secret::{ENCRYPTED, HIDDEN, is_secret_name, passwords_in, replace_passwords};
 use crate::model::{Connection, Extra, Text, Timestamp};
 
 /// Connections. They are read without their secrets.
@@ -58,11 +58,6 @@ const PASSWORDS: [&str; 5] = [
     "KAFKA_SASL_PLAIN_PASSWORD",
     "KAFKA_SASL_SCRAM_PASSWORD",
 ];
-/// What a read may show of an `AuthenticationConfiguration`, and of its `OAuth2Properties`.
-const PUBLIC: [&str; 5] =
-    ["AuthenticationType", "SecretArn", "KmsKeyArn", "CredentialBrokerProperties", "OAuth2Properties"];
-const PUBLIC_OF_OAUTH: [&str; 4] =
-    ["OAuth2GrantType", "OAuth2ClientApplication", "TokenUrl", TOKEN_PARAMETERS];
 
 impl Connection {
     /// [`Connection::checked`] for a whole definition, which must have its passwords.
@@ -78,7 +73,7 @@ impl Connection {
         self.checked()
     }
 
-    /// Checks it, and drops what is never stored.
+    /// Checks it, and drops the members that it does not know, which may be secrets.
     fn checked(mut self) -> Result<Self> {
         check_name("connection", &self.name)?;
         let name = Quoted(&self.name).to_string();
@@ -99,17 +94,6 @@ impl Connection {
             )));
         }
         self.authentication_configuration.take_if(|given| !given.is_object());
-        self.authentication_configuration
-            .iter_mut()
-            .filter_map(Value::as_object_mut)
-            .for_each(|members| members.retain(|name, _| PUBLIC.contains(&name.as_str())));
-        oauth(&mut self)
-            .into_iter()
-            .for_each(|members| members.retain(|name, _| PUBLIC_OF_OAUTH.contains(&name.as_str())));
-        if let Some(Value::Object(sent)) = oauth(&mut self).and_then(|oauth| oauth.get_mut(TOKEN_PARAMETERS))
-        {
-            sent.retain(|name, value| !is_secret(name, value.as_str().unwrap_or_default()));
-        }
         let is_new_style =
             self.authentication_configuration.is_some() || maps(&mut self)[1..].iter().any(Option::is_some);
         Ok(Self { extra: Extra::default(), ..self }.connection_schema_version(1 + i32::from(is_new_style)))
@@ -118,6 +102,12 @@ impl Connection {
     /// The same as `HidePassword` shows it.
     pub(crate) fn without_passwords(mut self) -> Self {
         secrets::hide_properties(&mut self);
+        self.without_credentials()
+    }
+
+    /// The same without the credentials in its `AuthenticationConfiguration`, which Glue never gives back.
+    pub(crate) fn without_credentials(mut self) -> Self {
+        secrets::take_credentials(&mut self);
         self
     }
 
@@ -280,6 +270,8 @@ impl Transaction {
                 }
             }
             connection.encrypt_embedded(encrypt)?;
+            // Glue has no encrypted form for these, and they must not stay in clear.
+            secrets::take_credentials(connection);
         }
         Ok(Some(Secrets::take_from(connection)).filter(|secrets| !secrets.is_empty()))
     }

@@ -4,16 +4,24 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::base::error::{Error, Quoted, Result};
-use crate::model::secret::{HIDDEN, public_part};
+use crate::model::secret::{HIDDEN, is_secret, public_part};
 use crate::model::{Connection, Parameters};
 
-pub(super) const TOKEN_PARAMETERS: &str = "TokenUrlParametersMap";
+const TOKEN_PARAMETERS: &str = "TokenUrlParametersMap";
+/// What a read may show of an `AuthenticationConfiguration`, and of its `OAuth2Properties`.
+const PUBLIC: [&str; 5] =
+    ["AuthenticationType", "SecretArn", "KmsKeyArn", "CredentialBrokerProperties", "OAuth2Properties"];
+const PUBLIC_OF_OAUTH: [&str; 4] =
+    ["OAuth2GrantType", "OAuth2ClientApplication", "TokenUrl", TOKEN_PARAMETERS];
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Secrets {
     /// From each of [`maps`]. A URL with a password is here whole, and in the definition with the password hidden.
     pub(super) properties: [Parameters; 4],
     token_parameters: Option<Value>,
+    /// The whole `AuthenticationConfiguration`, if it has credentials.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    authentication: Option<Value>,
     /// The [`digest`] of the other properties. A restored URL must not get the password of a later one.
     belong_with: String,
 }
@@ -29,7 +37,7 @@ pub(super) fn maps(connection: &mut Connection) -> [Option<&mut Parameters>; 4] 
     ]
 }
 
-pub(super) fn oauth(connection: &mut Connection) -> Option<&mut serde_json::Map<String, Value>> {
+fn oauth(connection: &mut Connection) -> Option<&mut serde_json::Map<String, Value>> {
     connection.authentication_configuration.as_mut()?.get_mut("OAuth2Properties")?.as_object_mut()
 }
 
@@ -56,9 +64,24 @@ pub(super) fn hide_properties(connection: &mut Connection) -> [Parameters; 4] {
     })
 }
 
+/// Leaves the public part of the `AuthenticationConfiguration`, and gives the whole if it had more.
+pub(super) fn take_credentials(connection: &mut Connection) -> Option<Value> {
+    let whole = connection.authentication_configuration.clone()?;
+    let members = connection.authentication_configuration.as_mut()?.as_object_mut()?;
+    members.retain(|name, _| PUBLIC.contains(&name.as_str()));
+    if let Some(members) = oauth(connection) {
+        members.retain(|name, _| PUBLIC_OF_OAUTH.contains(&name.as_str()));
+        if let Some(Value::Object(sent)) = members.get_mut(TOKEN_PARAMETERS) {
+            sent.retain(|name, value| !is_secret(name, value.as_str().unwrap_or_default()));
+        }
+    }
+    (connection.authentication_configuration.as_ref() != Some(&whole)).then_some(whole)
+}
+
 impl Secrets {
     pub(super) fn take_from(connection: &mut Connection) -> Self {
         Self {
+            authentication: take_credentials(connection),
             properties: hide_properties(connection),
             token_parameters: oauth(connection).and_then(|oauth| oauth.remove(TOKEN_PARAMETERS)),
             belong_with: digest(connection),
@@ -66,7 +89,9 @@ impl Secrets {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.properties.iter().all(Parameters::is_empty) && self.token_parameters.is_none()
+        self.properties.iter().all(Parameters::is_empty)
+            && self.token_parameters.is_none()
+            && self.authentication.is_none()
     }
 
     /// A definition of format 1 may still hold a password, and its secrets may have been [completed](Self::completed) since.
@@ -81,7 +106,7 @@ impl Secrets {
         let mut all = Self::take_from(&mut definition);
         if let Some(stored) = stored {
             add(all.properties.each_mut().map(Some), &stored.properties);
-            all.token_parameters = stored.token_parameters;
+            (all.token_parameters, all.authentication) = (stored.token_parameters, stored.authentication);
         }
         (!all.is_empty()).then_some(all)
     }
@@ -118,8 +143,10 @@ impl Secrets {
                 own_part.insert(property, value);
             }
         }
-        own.token_parameters =
-            own.token_parameters.or(old.token_parameters.filter(|_| own.belong_with == old.belong_with));
+        if own.belong_with == old.belong_with {
+            own.token_parameters = own.token_parameters.or(old.token_parameters);
+            own.authentication = own.authentication.or(old.authentication);
+        }
         Ok(own.give_to(given))
     }
 
@@ -130,6 +157,13 @@ impl Secrets {
         add(maps(&mut connection), &self.properties);
         if let Some((oauth, own)) = oauth(&mut connection).zip(self.token_parameters) {
             oauth.insert(TOKEN_PARAMETERS.to_owned(), own);
+        }
+        // Credentials go only with the token's URL and the rest that they came with.
+        let mut public =
+            Connection { authentication_configuration: self.authentication, ..Connection::default() };
+        let whole = take_credentials(&mut public);
+        if whole.is_some() && public.authentication_configuration == connection.authentication_configuration {
+            connection.authentication_configuration = whole;
         }
         connection
     }

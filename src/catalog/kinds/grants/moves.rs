@@ -62,7 +62,23 @@ impl View {
         for name in &homes {
             was_closed |= self.names_ever_granted(name)?.get(name.as_str()) == Some(&true);
         }
-        Ok(GrantRecord::without_grants(was_closed || homes.is_empty()))
+        // The record that closed the name may be that of an earlier or a later object.
+        let is_closed = (was_closed || homes.is_empty()) && !self.was_dropped_without_record(object, part)?;
+        Ok(GrantRecord::without_grants(is_closed))
+    }
+
+    /// Whether history still has the commit that dropped an object, and shows that it had no record until then.
+    fn was_dropped_without_record(&self, object: &Identity, part: &str) -> Result<bool> {
+        let identity = if object.table.is_some() { View::table_identity } else { View::database_identity };
+        for subject in [object.id, object.home] {
+            let Some([before, after]) = self.around_last_change(subject)? else { continue };
+            let then = identity(&before, object.id)?;
+            if !then.is_dropped && identity(&after, object.id)?.is_dropped {
+                let name = grant_record_name(&then.database, then.table.as_deref().unwrap_or(part));
+                return before.grant_record(&name).map(|record: GrantRecord| record.is_empty());
+            }
+        }
+        Ok(false)
     }
 
     fn has_closed_defaults(&self, home: &Identity) -> Result<bool> {
