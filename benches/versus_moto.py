@@ -59,7 +59,7 @@ def running(command: list[str]) -> Iterator[Server]:
 def measure(command: list[str], driver: list[str]) -> tuple[dict[str, float], dict[str, str]]:
     """The figures by name, and what was wrong with any of the answers."""
     with running(command) as server:
-        words = [sys.executable, *driver, "--json", "--endpoint", server.url]
+        words = [sys.executable, str(ROOT / "benches/wirebench.py"), *driver, "--json", "--endpoint", server.url]
         rows = [
             json.loads(line) for line in subprocess.run(words, stdout=subprocess.PIPE, check=False).stdout.splitlines()
         ]
@@ -72,16 +72,18 @@ def measure(command: list[str], driver: list[str]) -> tuple[dict[str, float], di
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--moto", default="moto_server", help="moto's server program")
+    parser.add_argument(
+        "--moto", default=str(Path(sys.executable).with_name("moto_server")), help="moto's server program"
+    )
     parser.add_argument("--gluestore", default=str(ROOT / "target/release/gluestore"))
-    parser.add_argument("driver", nargs=argparse.REMAINDER, help="the load driver and its arguments")
-    arguments = parser.parse_args()
+    parser.epilog = "Other arguments, such as --partitions, go to wirebench.py."
+    arguments, driver = parser.parse_known_args()
     with tempfile.TemporaryDirectory(dir=ROOT / "target") as folder:
         serve = [arguments.gluestore, "serve", "--store", f"{folder}/store", "--listen", "127.0.0.1:PORT"]
-        ours, our_faults = measure(serve, arguments.driver)
-    if our_faults:
+        ours, our_faults = measure(serve, driver)
+    if our_faults or len(ours) <= 2:
         sys.exit(f"wrong answers: {our_faults}")
-    theirs, their_faults = measure([arguments.moto, "-H", "127.0.0.1", "-p", "PORT"], arguments.driver)
+    theirs, their_faults = measure([arguments.moto, "-H", "127.0.0.1", "-p", "PORT"], driver)
     print("| | gluestore | moto | ratio |\n|---|--:|--:|--:|")
     for name, figure in ours.items():
         print(f"| {name} | {figure:.2f} | {theirs[name]:.1f} | {theirs[name] / figure:.1f}x |")

@@ -129,13 +129,16 @@ def statement(name, fact, value):
         create = f"CREATE EXTERNAL TABLE {name} (id bigint) PARTITIONED BY (dt string) LOCATION '{value}'"
         return create if value else f"DROP TABLE {name}"
     kind, key = fact
-    return f"ALTER TABLE {name} " + {
-        "column": f"ADD COLUMNS ({key} {value})",
-        "parameter": f"SET TBLPROPERTIES ('{key}' = '{value}')",
-        "partition": f"ADD PARTITION (dt = '{key}') LOCATION 's3://data/{key}'"
-        if value
-        else f"DROP PARTITION (dt = '{key}')",
-    }[kind]
+    return (
+        f"ALTER TABLE {name} "
+        + {
+            "column": f"ADD COLUMNS ({key} {value})",
+            "parameter": f"SET TBLPROPERTIES ('{key}' = '{value}')",
+            "partition": f"ADD PARTITION (dt = '{key}') LOCATION 's3://data/{key}'"
+            if value
+            else f"DROP PARTITION (dt = '{key}')",
+        }[kind]
+    )
 
 
 class Run:
@@ -146,7 +149,9 @@ class Run:
         self.live_url, self.live_call = live_url, caller(SESSION.client("glue", endpoint_url=live_url))
         # The states of each branch by commit, what each last had in common with main, and the same for the live catalog.
         self.history, self.bases, self.live, self.live_base = {"main": {}}, {}, {}, {}
-        self.closed, self.purged, self.labelled, self.crawled, self.saved = set(), set(), set(), [], {}
+        # The commit at which each branch started, and at which a grant closed each table.
+        self.starts, self.closed = {}, {}
+        self.purged, self.labelled, self.crawled, self.saved = set(), set(), [], {}
         self.latest, self.horizon, self.main_horizon, self.rule = 0, 0, 0, None
 
         principals = [
@@ -337,13 +342,16 @@ class Run:
         key = self.choose(past)
         table = past[key]
         holder = named(state, table["name"])
+        is_copy = holder != key and key in state
         if holder != key and holder in past:
+            raise Skip
+        if is_copy and self.closed.get(key, 0) > self.starts.get(branch, self.latest):
             raise Skip
         self.note(table["name"], "to", commit)
         self.run("--branch", branch, "restore", table["name"], "--to", commit)
-        if holder != key and key in state:
+        if is_copy:
             original, key = key, holder or next(self.numbers)
-            self.closed |= {key} if original in self.closed else set()
+            self.closed |= {key: self.latest + 1} if original in self.closed else {}
         return {other: state[other] for other in state if other != holder} | {key: table}
 
     def revert(self, branch, state):
@@ -369,7 +377,7 @@ class Run:
         self.note(name, "at", commit)
         self.store.branch(name, commit)
         self.history[name] = {own: state for own, state in self.history["main"].items() if own <= commit}
-        self.bases[name] = self.head(name)
+        self.bases[name], self.starts[name] = self.head(name), commit
 
     def merge(self, _branch, _state):
         branch, prefer = self.choose(self.bases), self.random.choice([None, None, None, "ours", "theirs"])
@@ -431,7 +439,7 @@ class Run:
 
     def grant(self, _branch, _state):
         state = self.head("main")
-        key = self.choose(state.keys() - self.closed)
+        key = self.choose(state.keys() - self.closed.keys())
         database, name = state[key]["name"].split(".")
         self.note(database, name)
         self.signed("main", service="lakeformation")(
@@ -440,8 +448,8 @@ class Run:
             Resource={"Table": {"DatabaseName": database, "Name": name}},
             Permissions=["SELECT"],
         )
-        self.closed.add(key)
         self.record("main", state)
+        self.closed[key] = self.latest
 
     def label(self, _branch, _state):
         commit = self.choose(self.kept("main"))
@@ -511,7 +519,7 @@ class Run:
 
     def check(self):
         branch = self.choose(self.history)
-        state = self.head(branch)
+        state, main = self.head(branch), self.head("main")
         assert self.store.on_branch(branch).commit == max(self.history[branch]), f"{branch} has an unexpected commit"
         reader = self.random.choice(["boto3", "analyst", "analyst", "hive", "rest", "past", "past"])
         self.note(f"; {reader} reads {branch}")
@@ -520,12 +528,14 @@ class Run:
         elif reader == "analyst":
             # On a branch too, a table is judged by the name that it has, or last had, on main.
             last = {key: table for past in self.history["main"].values() for key, table in past.items()}
-            denied = self.closed | {key for key, table in last.items() if table["name"].endswith(".denied")}
+            denied = self.closed.keys() | {key for key, table in last.items() if table["name"].endswith(".denied")}
+            # One that main has never had is also closed by the grants on its name there.
+            denied |= {key for key in state.keys() - last.keys() if named(main, state[key]["name"]) in self.closed}
             is_open = {key: table for key, table in state.items() if key not in denied}
             allowed = {name: table for name, table in shown(is_open).items() if not name.endswith(".denied")}
             assert read_with_glue(self.signed(branch, "analyst")) == allowed
         elif reader == "hive":
-            assert self.read_with_hive() == shown(self.head("main"))
+            assert self.read_with_hive() == shown(main)
         elif reader == "rest":
             for table in (state[key] for key in self.tables(state, "iceberg")):
                 rows = self.rest(branch).load_table(table["name"]).scan().to_arrow()["id"].to_pylist()

@@ -39,6 +39,19 @@ fn what_main_closes_after_a_branch_began_is_closed_on_it_under_any_name() {
 }
 
 #[test]
+fn a_closed_table_of_a_branch_stays_closed_when_main_has_an_open_one_of_its_name() {
+    let lake = lake(&[]);
+    let (admin, ana) = lake.users();
+    admin.grant(OTHER, "SELECT", json!({"Table": table("hr", "staff")}));
+    lake.run("branch later");
+    lake.run("--branch later rename hr.staff hr.people");
+    lake.run("--branch later restore hr.staff --to main");
+    lake.sql("DROP TABLE hr.staff; CREATE TABLE hr.staff (open int)");
+    assert_eq!(column_names(&ana, "staff"), ["open"]);
+    ana.on("later").glue("GetTable", table("hr", "staff")).refused();
+}
+
+#[test]
 fn creating_deleting_and_merging_are_actions_of_their_own() {
     for (action, start) in [
         ("CreateBranch", "PUT /branches/new"),

@@ -67,11 +67,19 @@ impl View {
         Ok(GrantRecord::without_grants(is_closed))
     }
 
-    /// Whether history still has the commit that dropped an object, and shows that it had no record until then.
+    /// Whether history or this transaction has the drop of an object, and shows that it had no record until then.
     fn was_dropped_without_record(&self, object: &Identity, part: &str) -> Result<bool> {
         let identity = if object.table.is_some() { View::table_identity } else { View::database_identity };
-        for subject in [object.id, object.home] {
-            let Some([before, after]) = self.around_last_change(subject)? else { continue };
+        let mut changes = Vec::new();
+        if self.settled_commit().is_none() {
+            // The commit before a transaction cannot be viewed until it is durable.
+            changes
+                .extend(self.catalog.view_at(self.last_commit()).ok().map(|before| [before, self.clone()]));
+        }
+        changes.extend(
+            self.around_last_change(object.id)?.into_iter().chain(self.around_last_change(object.home)?),
+        );
+        for [before, after] in changes {
             let then = identity(&before, object.id)?;
             if !then.is_dropped && identity(&after, object.id)?.is_dropped {
                 let name = grant_record_name(&then.database, then.table.as_deref().unwrap_or(part));

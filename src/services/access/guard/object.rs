@@ -184,8 +184,11 @@ impl Object<'_> {
         let (mut is_closed, mut source) = (guard.closes_its_tables(latest, database)?, (latest, database));
         if let Some((view, own)) = self.branch.zip(self.stranger.as_ref()) {
             is_closed |= guard.closes_its_tables(view, &own.database)?;
-            if latest.id_of(database, Some(name))?.is_none() {
-                let Records([created, _]) = Records::of(view, &own.database, name)?;
+            let Records([created, _]) = Records::of(view, &own.database, name)?;
+            // An open table that has its name on `main` must not open it.
+            if latest.id_of(database, Some(name))?.is_none()
+                || (created.is_closed() && !records.0[0].is_closed())
+            {
                 (records.0[0], source) = (created, (view, own.database.as_str()));
             }
         }
