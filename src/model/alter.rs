@@ -139,7 +139,7 @@ impl Alterations {
             let is_of_columns = !matches!(step, Step::Property(..) | Step::Comment(_));
             if is_of_columns && !is_declared && !matches!(format, TableFormat::Hive | TableFormat::Parquet) {
                 let fix = if format == TableFormat::Iceberg {
-                    "give the warehouse that holds it"
+                    "give the warehouse that holds it, as with --warehouse"
                 } else {
                     "alter them with an engine"
                 };
@@ -155,7 +155,7 @@ impl Alterations {
                 && !is_declared
             {
                 return Err(Error::invalid(
-                    "the properties of this iceberg table are kept in its metadata file; give the warehouse that holds it",
+                    "the properties of this iceberg table are kept in its metadata file; give the warehouse that holds it, as with --warehouse",
                 ));
             }
             changes_columns |= is_of_columns;

@@ -153,7 +153,9 @@ def test_only_folders_that_are_managed_and_its_own_are_moved_or_deleted(server, 
     renamed.tableName = "v"
     client.alter_table("db", "u", renamed)
     assert client.get_table("db", "v").sd.location == f"file://{home}/u"
-    client.drop_table("db", "v", True)
+    with pytest.raises(hive.MetaException, match="the branch kept has the table too"):
+        client.drop_table("db", "v", True)
+    client.drop_table("db", "v", False)
     assert server.folders() == before
     server.run("branch", "kept", "--delete")
     client.create_table(table("u"))
@@ -362,3 +364,11 @@ def test_a_managed_partition_is_not_dropped_or_renamed_if_its_rows_would_come_ba
     assert server.hive.get_partition_names("db", "t", -1) == ["k=a"]
     server.hive.drop_partition("db", "t", ["a"], False)
     assert "db.db/t/k=a/data" in server.folders()
+
+
+def test_a_restore_says_when_the_folder_of_a_managed_table_is_gone(server):
+    server.hive.create_table(table("t"))
+    server.hive.drop_table("db", "t", True)
+    restore = [PROGRAM, "restore", "db.t", "--to", "2"]
+    done = subprocess.run(restore, cwd=server.folder, check=True, capture_output=True, text=True)
+    assert "the folder of db.t has been deleted or moved" in done.stderr

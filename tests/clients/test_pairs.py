@@ -350,7 +350,8 @@ class Run:
         self.note(table["name"], "to", commit)
         self.run("--branch", branch, "restore", table["name"], "--to", commit)
         if is_copy:
-            original, key = key, holder or next(self.numbers)
+            original, is_apart = key, not holder or (branch != "main" and key in self.closed)
+            key = next(self.numbers) if is_apart else holder
             self.closed |= {key: self.latest + 1} if original in self.closed else {}
         return {other: state[other] for other in state if other != holder} | {key: table}
 

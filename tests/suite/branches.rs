@@ -348,3 +348,37 @@ fn databases_that_have_swapped_names_are_never_merged_by_name() {
     main.merge("etl").unwrap();
     assert_eq!(["old", "db"].map(|name| main.view().unwrap().table_count(name).unwrap()), [2, 0]);
 }
+
+#[test]
+fn a_rename_of_a_database_that_cannot_be_followed_is_a_conflict_if_the_other_side_has_used_either_name() {
+    let run = |catalog: &Catalog, steps: &str| {
+        for step in steps.split(", ") {
+            match step.split_once(" -> ") {
+                Some((from, to)) => drop(catalog.write(|tx| tx.rename_database(from, to)).unwrap()),
+                None => drop(sql(catalog, step)),
+            }
+        }
+    };
+    for (ours, theirs, is_conflict) in [
+        ("b -> c", "b -> c, db -> b", true),
+        ("b -> c", "b -> c, CREATE DATABASE b, CREATE TABLE b.new (a int)", true),
+        ("db -> old, CREATE DATABASE db", "CREATE TABLE db.new (a int)", true),
+        ("db -> old, CREATE DATABASE db", "ALTER TABLE db.t DROP PARTITION (n = 1)", true),
+        ("db -> c, b -> db", "DROP DATABASE b CASCADE", true),
+        ("db -> c, CREATE DATABASE db", "db -> c", true),
+        ("db -> old, CREATE DATABASE db", "CREATE TABLE b.new (a int)", false),
+    ] {
+        let main = empty();
+        sql(&main, &format!("{LAKE}; CREATE DATABASE b; CREATE TABLE b.t (id int)"));
+        let etl = branch(&main, "etl");
+        run(&main, ours);
+        run(&etl, theirs);
+        let found = conflicts(&main, &etl);
+        assert_eq!(
+            found.first().is_some_and(|text| text.contains("merge the rename first")),
+            is_conflict,
+            "{ours} | {theirs}: {found:?}"
+        );
+        assert_eq!(main.merge("etl").is_err(), is_conflict);
+    }
+}

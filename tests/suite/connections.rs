@@ -334,9 +334,22 @@ fn credentials_for_authentication_are_kept_as_secrets_and_go_to_no_other_url() {
     assert!(!api.ok("GetConnection", json!({"Name": "c"})).to_string().contains(PASSWORD));
     assert!(!dump(&[]).contains(PASSWORD));
 
-    for (host, is_kept) in [("first", true), ("second", false)] {
+    for (host, status) in [("first", 0), ("second", 2)] {
         folder.write("edited.json", dump(&[]).replace("first.example", &format!("{host}.example")));
-        folder.ok(&["gluestore", "import", "edited.json"]);
-        assert_eq!(dump(&["--secrets"]).contains(PASSWORD), is_kept, "{host}");
+        assert_eq!(folder.run(&["gluestore", "import", "edited.json"]).status, status);
+        assert!(dump(&["--secrets"]).contains(PASSWORD));
     }
+
+    folder.write(
+        "edited.json",
+        dump(&["--secrets"]).replace("first.example", "second.example").replace(PASSWORD, "newer"),
+    );
+    for command in ["branch new", "--branch new import edited.json", "merge new"] {
+        folder.ok(&Vec::from_iter(["gluestore"].into_iter().chain(command.split(' '))));
+    }
+    let merged = dump(&["--secrets"]);
+    assert!(
+        merged.contains("second.example") && merged.contains("newer") && !merged.contains(PASSWORD),
+        "{merged}"
+    );
 }

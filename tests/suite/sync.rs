@@ -121,7 +121,11 @@ fn the_readmes_round_trip_through_a_branch_reaches_the_live_catalog() {
     import(&live.catalog, std::fs::read_to_string(LAKE).unwrap());
     let mut blocks = include_str!("../../README.md").split("```");
     let script = blocks.find(|block| block.contains("gluestore merge")).unwrap().strip_prefix("sh").unwrap();
-    let ran = live.run_program("us-east-1", &folder, &["sh", "-ec", &script.replace("&&", ";")]);
+    let script = script
+        .replace("&&", ";")
+        .replace("gluestore push", "echo yes | gluestore push")
+        .replace("production.", "catalog.");
+    let ran = live.run_program("us-east-1", &folder, &["sh", "-ec", &script]);
     assert_eq!(ran.status, 0, "{}{}", ran.out, ran.err);
     assert_eq!(
         live.catalog.view().unwrap().table("lake", "events").unwrap().columns().last().unwrap().name,

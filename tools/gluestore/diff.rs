@@ -314,6 +314,14 @@ impl Diff {
                 (from, to)
             }
         };
+        // A job that starts each night with a new store would pass for ever.
+        let is_relative = self.from == "before-pull" || matches!(self.from.parse(), Ok(Revision::Age(_)));
+        if self.breaking && is_relative && matches!(&from, Side::Catalog(view) if view.commit() == 0) {
+            return Err(Failure::Usage(format!(
+                "the store was empty at {}, so nothing was checked; keep it from one run to the next",
+                self.from
+            )));
+        }
         let mut printer = Printer::new(self.json);
         match self.compare(&mut printer, [from, to]) {
             // `diff | head` has still found a difference.

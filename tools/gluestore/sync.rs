@@ -144,6 +144,15 @@ impl Pull {
             .fetch(&remote, SyncOptions::new().versions(self.versions).statistics(self.statistics))?;
         let mirror = |store: Store| {
             let catalog = target.address.as_user_in(&store)?;
+            if target.address.region.is_none()
+                && remote.region() != catalog.region()
+                && !remote.endpoint().starts_with("thrift:")
+            {
+                let (live, own) = (remote.region(), catalog.region());
+                common::note(&format!(
+                    "the mirror of {live} is in the store's catalog for {own}; clients of {live} see one that is pulled with --region {live}"
+                ));
+            }
             self.live.stop_for(&fetched.pull_conflicts(&catalog.view()?)?)?;
             let spinner = common::spinner("storing");
             let committed = catalog.write(|tx| {

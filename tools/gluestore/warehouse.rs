@@ -42,7 +42,7 @@ impl WarehouseFlags {
         Ok(warehouse.map_or(catalog.clone(), |warehouse| catalog.with_warehouse(&warehouse)))
     }
 
-    /// Looks for the metadata file of each restored Iceberg table, on this machine and in the warehouse.
+    /// Looks for the metadata file of each restored Iceberg table, on this machine and in the warehouse, and for the folder of a managed one.
     pub fn warn_of_lost_metadata(&self, catalog: &Catalog, events: &[Event]) -> Outcome {
         let Some(reachable) = open(self.warehouse.iter().map(String::as_str).chain(["/"]))? else {
             return Ok(());
@@ -55,6 +55,15 @@ impl WarehouseFlags {
             };
             for table in tables {
                 let table = table?;
+                let folder = table.location().and_then(|location| location.strip_prefix("file:"));
+                if let Some(folder) = folder.filter(|_| table.table_type.as_deref() == Some("MANAGED_TABLE"))
+                    && !std::path::Path::new(folder).exists()
+                {
+                    let name = format!("{}.{}", event.database_name, table.name);
+                    common::note(&format!(
+                        "the folder of {name} has been deleted or moved, so it has no rows: {folder}"
+                    ));
+                }
                 files.extend(
                     table
                         .metadata_location()

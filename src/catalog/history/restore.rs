@@ -211,6 +211,12 @@ impl Restore<'_> {
         Ok(DatabasePlan { name, source, id, tables, grants })
     }
 
+    /// A branch's table is judged by its grants on `main`, so there a closed table must not go into another.
+    fn may_overwrite_with(&self, source: &TableRef) -> Result<bool> {
+        Ok(self.tx.catalog.0.branch.is_none()
+            || !self.tx.was_closed(&self.tx.table_identity(source.head.id)?)?)
+    }
+
     pub(super) fn plan_table(
         &self,
         source: &TableRef,
@@ -224,7 +230,10 @@ impl Restore<'_> {
                 (Some((source.head.id, source.head.set)), itself)
             }
             // One that is newer than the past commit cannot be wanted under another name.
-            Some(other) if self.past.table_by_id(&self.past.reader()?, other.head.id)?.is_none() => {
+            Some(other)
+                if self.past.table_by_id(&self.past.reader()?, other.head.id)?.is_none()
+                    && self.may_overwrite_with(source)? =>
+            {
                 (Some((other.head.id, other.head.set)), at_name.clone())
             }
             _ => (None, None),

@@ -7,7 +7,8 @@ use super::fetch::statistics_operation;
 use super::next_base::NextBase;
 use super::record::Known;
 use crate::base::error::{Error, ErrorKind, IfPresent, ObjectKind, Quoted, Result};
-use crate::catalog::history::merge::{Base, Name, Rules};
+use crate::catalog::history::merge::Outcome::Take;
+use crate::catalog::history::merge::{Base, Entry, Name, Rules};
 use crate::catalog::history::{Conflict, Edit, Merge, Side};
 use crate::catalog::kinds::{FUNCTION, PARTITION_INDEX};
 use crate::catalog::{Outcome, StatisticsOf, Transaction, View};
@@ -49,6 +50,19 @@ fn count_written(report: &mut ImportReport, (kind, edit): (ObjectKind, Edit), na
         _ => &mut changes.updated,
     } += count;
     report.deleted_tables.extend(((kind, edit) == (ObjectKind::Table, Edit::Removed)).then(|| name.full()));
+}
+
+/// With no base, nothing tells work in the store from what the live catalog has dropped.
+fn note_on_own_objects(merge: &Merge) -> Option<String> {
+    let is_own = |entry: &&Entry| {
+        matches!(entry.sides, [Some(_), None]) && matches!(entry.definition(), Some(Take(Side::Ours)))
+    };
+    let own = Vec::from_iter(merge.entries.iter().filter(is_own));
+    Some(format!(
+        "kept: {} that only the store has, such as {}; a push would create them, and `pull --force` deletes them",
+        counted(own.len() as u64, "object"),
+        Quoted(&own.first()?.name.full())
+    ))
 }
 
 impl Fetched {
@@ -127,6 +141,10 @@ impl Fetched {
                     Quoted(&first)
                 )
             }));
+
+            if known.base.layout.anchors.is_empty() {
+                report.notes.extend(note_on_own_objects(&merge));
+            }
 
             let commit = if tx.txn().is_commit() { tx.commit() } else { before };
             let layout = NextBase::new(self, &known.base, (tx, commit))?.after_pull(&merge.entries)?;

@@ -137,10 +137,35 @@ impl Fetched {
         }
     }
 
+    /// The records of a view's branch. Until that has one for this live catalog, it goes by that of `main`.
+    fn records_of(&self, view: &View) -> Result<Vec<Record>> {
+        let (mut records, main) = (read_all(view)?, view.catalog().on_main().view()?);
+        let inherited = if view.is_on_branch_of(&main) { Vec::new() } else { read_all(&main)? };
+        for record in inherited {
+            if records.iter().any(|own| own.identity == record.identity) || !self.is(&record.identity)? {
+                continue;
+            }
+            // What a later base has would pass for something that the branch has deleted.
+            for commit in record.layout.commits() {
+                let has_it =
+                    || Ok::<_, Error>(view.merge_base(&main.catalog().view_at(commit)?)?.commit() == commit);
+                if !self.options.force && !has_it()? {
+                    let message = format!(
+                        "main was pulled or pushed at commit {commit}, which the branch {} does not have; merge main into it first",
+                        view.catalog().branch()
+                    );
+                    return Err(Error::new(ErrorKind::Conflict, message));
+                }
+            }
+            records.push(record);
+        }
+        Ok(records)
+    }
+
     /// Reads what the catalog of `view` remembers of this live catalog.
     pub(super) fn known_to(&self, view: &View) -> Result<Known> {
         let (mut own, mut foreign) = (None, BTreeMap::new());
-        for record in read_all(view)? {
+        for record in self.records_of(view)? {
             if own.is_none() && self.is(&record.identity)? {
                 own = Some(record);
             } else if record.was_pulled {

@@ -12,7 +12,7 @@ use super::unused::{Folders, Owner, Unused, path_in};
 use super::{Answer, Call, Need};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::location::{Address, canonical};
-use crate::catalog::{Transaction, View};
+use crate::catalog::{Transaction, View, unless_deleted};
 use crate::exchange::hive::objects::{MANAGED, table_type};
 use crate::exchange::hive::value::Value;
 use crate::model::{Partition, Table, Text};
@@ -64,6 +64,35 @@ pub(super) fn check_leaves_nothing(table: &Table, partition: &Partition) -> Outc
          or the new folder exists; to change only the catalog, first set the table's property EXTERNAL to TRUE"
     );
     if may_come_back { Err(Fault::new(Exception::InvalidOperation, message)) } else { Ok(()) }
+}
+
+/// Spark overwrites a table by dropping it and creating it again, which fails if its files have stayed.
+pub(super) fn check_no_branch_keeps(
+    view: &View,
+    (database, name): (&str, &str),
+    folders: &Folders,
+) -> Outcome<()> {
+    let has_files = |folder: &PathBuf| fs::read_dir(folder).is_ok_and(|mut files| files.next().is_some());
+    let Some(id) = view.id_of(database, Some(name))?.filter(|_| folders.iter().any(has_files)) else {
+        return Ok(());
+    };
+    let own = view.catalog();
+    for branch in own.store().on_each_branch()?.iter().filter(|branch| branch.branch_id() != own.branch_id())
+    {
+        let Some(other) = unless_deleted(own.on_branch(branch.branch()).and_then(|other| other.view()))?
+        else {
+            continue;
+        };
+        if other.knows(id)? && !other.table_identity(id)?.is_dropped {
+            let message = format!(
+                "the files of {database}.{name} cannot be deleted, since the branch {} has the table too; delete that branch or, \
+                 to change only the catalog, first set the table's property EXTERNAL to TRUE",
+                branch.branch()
+            );
+            return Err(Fault::new(Exception::InvalidOperation, message));
+        }
+    }
+    Ok(())
 }
 
 fn failed(action: &str, folder: &Path) -> impl FnOnce(io::Error) -> Error {

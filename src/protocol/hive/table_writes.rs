@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::fault::{Exception, Fault, Outcome};
-use super::folders::{Move, is_managed};
+use super::folders::{Move, check_no_branch_keeps, is_managed};
 use super::methods::Argument::{Cascade, Constraints, DeletesData, ExpectedKey, ExpectedValue, Object};
 use super::table_reads::READ;
 use super::unused::{Folders, Owner};
@@ -318,6 +318,7 @@ pub(super) fn drop(call: &Call<'_>) -> Answer {
             true => call.folders_of_table(tx, &home, &tx.table(&home, &name)?)?,
             false => Folders::new(),
         };
+        check_no_branch_keeps(tx, (&home, &name), &doomed)?;
         Ok(tx.delete_table(&home, &name).map(|()| doomed)?)
     })?;
     call.delete_folders(doomed);

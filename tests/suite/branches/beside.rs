@@ -122,3 +122,27 @@ fn the_versions_that_two_sides_have_registered_never_add_up() {
     main.write(|tx| gluestore::history::Merge::of_branch(tx, &theirs.view()?, prefer)?.apply(tx)).unwrap();
     assert_eq!(api.ok("ListSchemaVersions", json!({"SchemaId": id}))["Schemas"].as_array().unwrap().len(), 2);
 }
+
+#[test]
+fn the_side_that_wins_keeps_its_schemas_with_their_registry() {
+    use gluestore::history::{Merge, Side};
+    let schema = |name: &str| json!({"RegistryId": {"RegistryName": "r"}, "SchemaName": name, "DataFormat": "JSON", "Compatibility": "NONE", "SchemaDefinition": "{}"});
+    let version = json!({"SchemaId": {"RegistryName": "r", "SchemaName": "s"}, "SchemaDefinition": r#"{"type": "object"}"#});
+    for (operation, request, prefer, left) in [
+        ("RegisterSchemaVersion", version, Side::Ours, "s"),
+        ("CreateSchema", schema("new"), Side::Ours, "new"),
+        ("CreateSchema", schema("new"), Side::Theirs, ""),
+    ] {
+        let main = crate::support::empty();
+        let api = Api::on(main.store());
+        api.ok("CreateRegistry", json!({"RegistryName": "r"}));
+        api.ok("CreateSchema", schema("s"));
+        let theirs = branch(&main, "work");
+        api.ok(operation, request);
+        on(&api, "work").ok("DeleteRegistry", json!({"RegistryId": {"RegistryName": "r"}}));
+        assert!(!super::conflicts(&main, &theirs).is_empty());
+        main.write(|tx| Merge::of_branch(tx, &theirs.view()?, Some(prefer))?.apply(tx)).unwrap();
+        assert_eq!(crate::support::each(&api.ok("ListSchemas", json!({}))["Schemas"], "/SchemaName"), left);
+        main.store().verify().unwrap();
+    }
+}

@@ -49,6 +49,14 @@ fn a_closed_table_of_a_branch_stays_closed_when_main_has_an_open_one_of_its_name
     lake.sql("DROP TABLE hr.staff; CREATE TABLE hr.staff (open int)");
     assert_eq!(column_names(&ana, "staff"), ["open"]);
     ana.on("later").glue("GetTable", table("hr", "staff")).refused();
+
+    // Nor does a restore on a branch put a closed table's columns into that one.
+    admin.grant(OTHER, "SELECT", json!({"Table": table("hr", "notes")}));
+    let (commit, _) = lake.now();
+    lake.sql("ALTER TABLE hr.notes RENAME TO hr.moved; CREATE TABLE hr.notes (open int)");
+    lake.run("branch last");
+    lake.run(&format!("--branch last restore hr.notes --to {commit}"));
+    ana.on("last").glue("GetTable", table("hr", "notes")).refused();
 }
 
 #[test]

@@ -376,3 +376,33 @@ fn replacing_a_live_table_takes_prune() {
     live.ok(&folder, &["push", "--yes", "--prune"]);
     live.assert_equals(&folder);
 }
+
+#[test]
+fn a_branch_is_pushed_from_the_base_of_main_unless_it_lacks_that() {
+    let (live, folder, store) = mirrored();
+    ["etl", "stale"].into_iter().for_each(|name| drop(folder.ok(&["gluestore", "branch", name])));
+    add_column(&store.on_branch("etl").unwrap(), "t", "mine");
+    add_column(&live.catalog, "t", "theirs");
+    live.ok(&folder, &["--branch", "etl", "push", "--yes"]);
+    assert!(columns(&live.catalog, "t").ends_with("theirs mine"));
+
+    live.ok(&folder, &["pull"]);
+    let push = ["--branch", "stale", "push", "--yes", "--ours"];
+    assert!(live.ends(2, &folder, &push).err.contains("merge main into it first"));
+    folder.ok(&["gluestore", "--branch", "stale", "merge", "main"]);
+    live.ok(&folder, &push);
+    assert!(columns(&live.catalog, "t").ends_with("theirs mine"));
+}
+
+#[test]
+fn a_first_pull_checks_nothing_and_names_what_only_the_store_has() {
+    let (live, folder, _) = mirrored();
+    for since in ["before-pull", "30d"] {
+        let gate = folder.run(&["gluestore", "diff", since, "--breaking"]);
+        assert!(gate.status == 2 && gate.err.contains("nothing was checked"), "{}", gate.err);
+    }
+    let other = Folder::new();
+    other.ok(&["gluestore", "sql", "CREATE DATABASE sample"]);
+    assert!(live.ok(&other, &["pull"]).err.contains("only the store has, such as \"sample\""));
+    assert!(!live.ok(&other, &["pull"]).err.contains("only the store has"));
+}

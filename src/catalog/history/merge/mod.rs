@@ -27,6 +27,7 @@ mod object;
 mod pairing;
 mod parts;
 mod resources;
+mod reused_names;
 mod walk;
 
 pub(crate) use self::apply::writes;

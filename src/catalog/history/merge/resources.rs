@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::pairing::Pair;
 use super::parts::is_equal;
 use super::walk::{DELETED, Walk};
-use super::{Conflict, Entry, Name, Object, Outcome, Part};
+use super::{Conflict, Entry, Name, OURS, Object, Outcome, Part, Side};
 use crate::base::error::Result;
 use crate::catalog::Category;
 use crate::catalog::kinds::{Kind, SCHEMA, SCHEMA_VERSION};
@@ -25,6 +25,22 @@ fn without_counters(mut object: Object) -> Object {
         members.retain(|name, _| !["LatestVersion", "NextVersion"].contains(&name.as_str()));
     }
     object
+}
+
+/// The objects that a merge deletes, each with the index of its step and the side that deleted it.
+type Deleted = BTreeMap<(Kind, String), (usize, Side)>;
+
+fn owner_of(kind: Kind, key: &[Text]) -> Option<(Kind, String)> {
+    (kind.spec.owner)(key).map(|(kind, path)| (kind, path.join("/")))
+}
+
+/// Takes back the deletion of what an object that stays is in.
+fn keep_owners(mut owner: Option<(Kind, String)>, steps: &mut [(Part, Outcome)], deleted: &mut Deleted) {
+    while let Some((at, side)) = owner.take().and_then(|owner| deleted.remove(&owner)) {
+        if let (Part::Other(kind, key), outcome) = &mut steps[at] {
+            (*outcome, owner) = (Outcome::Take(side.other()), owner_of(*kind, key));
+        }
+    }
 }
 
 impl Walk<'_> {
@@ -63,7 +79,7 @@ impl Walk<'_> {
         let mut differing = self.changed.resources(self.sides, Category::Definition)?;
         differing.retain(|(kind, _)| (self.rules.covers)(*kind));
         differing.sort_by_key(|(kind, _)| *kind);
-        let (name, mut steps, mut deleted) = (Name::catalog(), Vec::new(), BTreeSet::new());
+        let (name, mut steps, mut deleted) = (Name::catalog(), Vec::new(), Deleted::new());
         let pair = Pair {
             base: name.clone(),
             in_base: true,
@@ -74,6 +90,9 @@ impl Walk<'_> {
         for (kind, sides) in differing {
             let key = sides.iter().flatten().next().map(kind.spec.key).unwrap_or_default();
             if schema_of(kind, &key).is_some_and(|schema| contested.contains(&schema)) {
+                if sides[OURS].is_some() {
+                    keep_owners(owner_of(kind, &key), &mut steps, &mut deleted);
+                }
                 continue;
             }
             let (part, objects) = (
@@ -84,25 +103,33 @@ impl Walk<'_> {
             let Some(mut outcome) = self.decide(&pair, &part, base.as_ref(), &objects, None)? else {
                 continue;
             };
-            let has_lost_owner =
-                (kind.spec.owner)(&key).is_some_and(|(kind, path)| deleted.contains(&(kind, path.join("/"))));
-            match outcome {
-                Outcome::Take(side) if objects[side as usize].is_none() => {
-                    _ = deleted.insert((kind, key.join("/")))
+            let owner = owner_of(kind, &key);
+            let is_kept = |outcome: &Outcome| match outcome {
+                Outcome::Take(side) => objects[*side as usize].is_some(),
+                other => matches!(other, Outcome::Merged(_)),
+            };
+            // One side has added it to something, such as a registry, that the other has deleted.
+            if let Some(&(_, deleter)) =
+                owner.as_ref().and_then(|owner| deleted.get(owner)).filter(|_| is_kept(&outcome))
+            {
+                let [ours, theirs] = objects
+                    .each_ref()
+                    .map(|object| Some(object.as_ref().map_or(DELETED, |_| "(added)").to_owned()));
+                match self.resolve([Conflict::new(
+                    &name,
+                    &part,
+                    "definition".to_owned(),
+                    [None, ours, theirs],
+                )]) {
+                    None => outcome = Outcome::Conflict,
+                    Some(winner) if winner == deleter => outcome = Outcome::Take(deleter),
+                    Some(_) => keep_owners(owner, &mut steps, &mut deleted),
                 }
-                // One side has added it to something, such as a registry, that the other has deleted.
-                Outcome::Take(_) | Outcome::Merged(_) if has_lost_owner => {
-                    let [ours, theirs] =
-                        objects.map(|object| Some(object.map_or(DELETED, |_| "(added)").to_owned()));
-                    self.conflicts.push(Conflict::new(
-                        &name,
-                        &part,
-                        "definition".to_owned(),
-                        [None, ours, theirs],
-                    ));
-                    outcome = Outcome::Conflict;
-                }
-                _ => {}
+            }
+            if let Outcome::Take(side) = outcome
+                && !is_kept(&outcome)
+            {
+                deleted.insert((kind, key.join("/")), (steps.len(), side));
             }
             steps.push((part, outcome));
         }

@@ -42,6 +42,11 @@ pub(super) fn walk(base: &Base, sides: [&View; 2], rules: Rules<'_>) -> Result<(
             }
         }
     }
+    walk.check_reused_names(&groups)?;
+    if !walk.conflicts.is_empty() {
+        // Whatever else was found in those databases would come from comparing the wrong ones.
+        return Ok((Vec::new(), walk.conflicts));
+    }
     groups.iter().try_for_each(|group| walk.database(group, &groups))?;
     walk.follow_renamed_databases();
     walk.resources()?;
@@ -213,7 +218,7 @@ impl Walk<'_> {
     }
 
     /// The first change that `side` has made to a database or table that it has, a rename included.
-    fn first_change(&self, pair: &Pair, side: Side) -> Result<Option<Conflict>> {
+    pub(super) fn first_change(&self, pair: &Pair, side: Side) -> Result<Option<Conflict>> {
         let Some(name) = &pair.sides[side as usize] else { return Ok(None) };
         if pair.is_renamed[side as usize] {
             let names = [&pair.base, name].map(|name| Some(name.full()));
@@ -271,28 +276,8 @@ impl Walk<'_> {
         }))
     }
 
-    /// Their side has renamed a database and given its name to another. Matched by name, its tables would come under the other's grants.
-    fn reused_name(&self, pair: &Pair) -> Result<Option<Conflict>> {
-        if self.base.related().is_none() || !pair.in_base || pair.sides[THEIRS].as_ref() != Some(&pair.base) {
-            return Ok(None);
-        }
-        let [ours, theirs] = self.sides.map(|side| self.base.name_in(side, &pair.base).map(Option::flatten));
-        let (ours, Some(theirs)) = (ours?, theirs?.filter(|name| *name != pair.base)) else {
-            return Ok(None);
-        };
-        let reused = format!("{} (and another database has its name; merge the rename first)", theirs.full());
-        let values = [Some(pair.base.full()), ours.as_ref().map(Name::full), Some(reused)];
-        Ok((ours != Some(theirs))
-            .then(|| Conflict::new(&pair.base, &Part::Definition, "name".to_owned(), values)))
-    }
-
     fn database(&mut self, (pair, tables): &Group, groups: &[Group]) -> Result<()> {
         if self.is_hidden(pair)? {
-            return Ok(());
-        }
-        if let Some(conflict) = self.reused_name(pair)? {
-            self.conflicts.push(conflict);
-            self.push(pair, false, vec![(Part::Definition, Outcome::Conflict)]);
             return Ok(());
         }
         let mut winner = self.forced();

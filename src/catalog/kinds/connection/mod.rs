@@ -107,7 +107,7 @@ impl Connection {
 
     /// The same without the credentials in its `AuthenticationConfiguration`, which Glue never gives back.
     pub(crate) fn without_credentials(mut self) -> Self {
-        secrets::take_credentials(&mut self);
+        secrets::drop_credentials(&mut self);
         self
     }
 
@@ -120,18 +120,15 @@ impl Connection {
         }
     }
 
-    /// Encrypts the passwords inside its values, unless they are encrypted already.
-    fn encrypt_embedded(&mut self, encrypt: impl Fn(&str) -> Result<Text>) -> Result<()> {
+    /// Encrypts the passwords inside its values, unless they are encrypted already. One that `encrypt` gives nothing for is hidden.
+    fn encrypt_embedded(&mut self, encrypt: impl Fn(&str) -> Result<Option<Text>>) -> Result<()> {
         for map in maps(self).into_iter().flatten() {
             for (name, value) in map.clone().iter().filter(|(name, _)| !is_secret_name(name)) {
-                let encrypted = replace_passwords(value, |password| {
-                    let is_done =
-                        password == HIDDEN || (password.starts_with(ENCRYPTED) && password.ends_with(')'));
-                    if is_done {
-                        Ok(password.to_owned())
-                    } else {
-                        encrypt(password).map(|text| format!("{ENCRYPTED}{text})"))
+                let encrypted = replace_passwords(value, |password| -> Result<String> {
+                    if password == HIDDEN || (password.starts_with(ENCRYPTED) && password.ends_with(')')) {
+                        return Ok(password.to_owned());
                     }
+                    Ok(encrypt(password)?.map_or(HIDDEN.to_owned(), |text| format!("{ENCRYPTED}{text})")))
                 });
                 map.insert(name, encrypted?);
             }
@@ -183,9 +180,10 @@ impl View {
         let mut connection = self.stored_connection(name)?;
         // Format 1 stored a URL's password in clear whatever the settings said. Without the key it can only be hidden.
         let setting = self.password_encryption()?;
-        let encrypt = |password: &str| self.catalog.encrypt(setting.aws_kms_key_id.as_deref(), password);
-        if setting.return_connection_password_encrypted && connection.encrypt_embedded(encrypt).is_err() {
-            return Ok(connection.without_passwords());
+        if setting.return_connection_password_encrypted {
+            connection.encrypt_embedded(|password| {
+                Ok(self.catalog.encrypt(setting.aws_kms_key_id.as_deref(), password).ok())
+            })?;
         }
         Ok(connection)
     }
@@ -269,9 +267,9 @@ impl Transaction {
                     connection.connection_properties.insert(format!("ENCRYPTED_{name}"), encrypt(&password)?);
                 }
             }
-            connection.encrypt_embedded(encrypt)?;
+            connection.encrypt_embedded(|password| encrypt(password).map(Some))?;
             // Glue has no encrypted form for these, and they must not stay in clear.
-            secrets::take_credentials(connection);
+            secrets::drop_credentials(connection);
         }
         Ok(Some(Secrets::take_from(connection)).filter(|secrets| !secrets.is_empty()))
     }

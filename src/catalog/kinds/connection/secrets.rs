@@ -19,7 +19,7 @@ pub(super) struct Secrets {
     /// From each of [`maps`]. A URL with a password is here whole, and in the definition with the password hidden.
     pub(super) properties: [Parameters; 4],
     token_parameters: Option<Value>,
-    /// The whole `AuthenticationConfiguration`, if it has credentials.
+    /// The whole `AuthenticationConfiguration`, if it has credentials or parameters. They go only with the rest that they came with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     authentication: Option<Value>,
     /// The [`digest`] of the other properties. A restored URL must not get the password of a later one.
@@ -64,28 +64,53 @@ pub(super) fn hide_properties(connection: &mut Connection) -> [Parameters; 4] {
     })
 }
 
-/// Leaves the public part of the `AuthenticationConfiguration`, and gives the whole if it had more.
-pub(super) fn take_credentials(connection: &mut Connection) -> Option<Value> {
-    let whole = connection.authentication_configuration.clone()?;
-    let members = connection.authentication_configuration.as_mut()?.as_object_mut()?;
-    members.retain(|name, _| PUBLIC.contains(&name.as_str()));
+/// Takes the credentials out of the `AuthenticationConfiguration`, and returns whether there were any.
+pub(super) fn drop_credentials(connection: &mut Connection) -> bool {
+    let whole = connection.authentication_configuration.clone();
+    if let Some(Value::Object(members)) = &mut connection.authentication_configuration {
+        members.retain(|name, _| PUBLIC.contains(&name.as_str()));
+    }
     if let Some(members) = oauth(connection) {
         members.retain(|name, _| PUBLIC_OF_OAUTH.contains(&name.as_str()));
         if let Some(Value::Object(sent)) = members.get_mut(TOKEN_PARAMETERS) {
             sent.retain(|name, value| !is_secret(name, value.as_str().unwrap_or_default()));
         }
     }
-    (connection.authentication_configuration.as_ref() != Some(&whole)).then_some(whole)
+    connection.authentication_configuration != whole
+}
+
+fn with_authentication(authentication: &Option<Value>) -> Connection {
+    Connection { authentication_configuration: authentication.clone(), ..Connection::default() }
+}
+
+/// What a stored definition has of an `AuthenticationConfiguration`.
+fn public_authentication(whole: &Option<Value>) -> Option<Value> {
+    let mut connection = with_authentication(whole);
+    Secrets::take_from(&mut connection);
+    connection.authentication_configuration
 }
 
 impl Secrets {
     pub(super) fn take_from(connection: &mut Connection) -> Self {
+        let whole = connection.authentication_configuration.clone();
+        drop_credentials(connection);
         Self {
-            authentication: take_credentials(connection),
             properties: hide_properties(connection),
             token_parameters: oauth(connection).and_then(|oauth| oauth.remove(TOKEN_PARAMETERS)),
+            authentication: whole
+                .filter(|whole| connection.authentication_configuration.as_ref() != Some(whole)),
             belong_with: digest(connection),
         }
+    }
+
+    fn has_credentials(&self) -> bool {
+        drop_credentials(&mut with_authentication(&self.authentication))
+    }
+
+    fn fits_authentication_of(&self, definition: &Connection) -> bool {
+        self.authentication.is_none()
+            || public_authentication(&self.authentication)
+                == public_authentication(&definition.authentication_configuration)
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -96,8 +121,9 @@ impl Secrets {
 
     /// A definition of format 1 may still hold a password, and its secrets may have been [completed](Self::completed) since.
     pub(super) fn belong_to(&self, definition: &mut Connection) -> bool {
-        self.belong_with == digest(definition)
-            || self.belong_with == digest(&mut definition.clone().without_passwords())
+        self.fits_authentication_of(definition)
+            && (self.belong_with == digest(definition)
+                || self.belong_with == digest(&mut definition.clone().without_passwords()))
     }
 
     /// The stored secrets of a definition, together with any that format 1 left in it.
@@ -116,6 +142,13 @@ impl Secrets {
         let mut own = Self::take_from(&mut given);
         let old = stored.map(|mut stored| Self::take_from(&mut stored)).unwrap_or_default();
         let name = given.name.clone();
+        let ask_again = |secret: &dyn std::fmt::Display| {
+            Error::invalid(format!(
+                "the properties of the connection {} have changed, so give its {secret} again, in full; \
+                 a stored secret is never sent to another host or with another user",
+                Quoted(&name),
+            ))
+        };
         for ((public, own_part), old_part) in
             maps(&mut given).into_iter().zip(&mut own.properties).zip(&old.properties)
         {
@@ -133,19 +166,19 @@ impl Secrets {
                     continue;
                 }
                 if own.belong_with != old.belong_with {
-                    return Err(Error::invalid(format!(
-                        "the properties of the connection {} have changed, so give its {} again, in full; \
-                         a stored secret is never sent to another host or with another user",
-                        Quoted(&name),
-                        Quoted(property)
-                    )));
+                    return Err(ask_again(&Quoted(property)));
                 }
                 own_part.insert(property, value);
             }
         }
-        if own.belong_with == old.belong_with {
+        let lacks_credentials = old.has_credentials() && !own.has_credentials();
+        if own.belong_with == old.belong_with && old.fits_authentication_of(&given) {
             own.token_parameters = own.token_parameters.or(old.token_parameters);
-            own.authentication = own.authentication.or(old.authentication);
+            own.authentication = if lacks_credentials { old.authentication } else { own.authentication };
+        } else if lacks_credentials
+            && given.authentication_configuration.as_ref().is_some_and(|new| new["SecretArn"].is_null())
+        {
+            return Err(ask_again(&"credentials"));
         }
         Ok(own.give_to(given))
     }
@@ -155,15 +188,13 @@ impl Secrets {
             return connection;
         }
         add(maps(&mut connection), &self.properties);
-        if let Some((oauth, own)) = oauth(&mut connection).zip(self.token_parameters) {
-            oauth.insert(TOKEN_PARAMETERS.to_owned(), own);
-        }
-        // Credentials go only with the token's URL and the rest that they came with.
-        let mut public =
-            Connection { authentication_configuration: self.authentication, ..Connection::default() };
-        let whole = take_credentials(&mut public);
-        if whole.is_some() && public.authentication_configuration == connection.authentication_configuration {
-            connection.authentication_configuration = whole;
+        connection.authentication_configuration =
+            self.authentication.or(connection.authentication_configuration);
+        if let Some((oauth, own)) = oauth(&mut connection).zip(self.token_parameters)
+            && let Value::Object(own) = own
+            && let Value::Object(all) = oauth.entry(TOKEN_PARAMETERS).or_insert(serde_json::json!({}))
+        {
+            all.extend(own);
         }
         connection
     }

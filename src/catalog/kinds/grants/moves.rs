@@ -33,7 +33,7 @@ pub(in crate::catalog) struct CarriedGrants {
 
 impl View {
     /// The names that start with `start` and have had a record in any commit that can be read, and whether one closed it.
-    fn names_ever_granted(&self, start: &str) -> Result<BTreeMap<Text, bool>> {
+    pub(super) fn names_ever_granted(&self, start: &str) -> Result<BTreeMap<Text, bool>> {
         let mut names = BTreeMap::new();
         RECORDS
             .each_ever(self, start, |name, record| *names.entry(name).or_default() |= record.is_closed())?;

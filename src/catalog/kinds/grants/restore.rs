@@ -83,9 +83,11 @@ pub(in crate::catalog) struct GrantsInRestore {
 impl GrantsInRestore {
     pub(in crate::catalog) fn begin(view: &View) -> Result<Self> {
         let mut before = Vec::new();
-        for entry in view.grant_records("") {
-            let (name, record) = entry?;
-            before.extend(view.id_for_record(&name)?.map(|id| (name, id, record)));
+        // As in a drop, an object without a record gets an empty one if its name has had any.
+        for name in view.names_ever_granted("")?.into_keys().filter(|name| !name.starts_with('\n')) {
+            if let Some(id) = view.id_for_record(&name)? {
+                before.push((name.clone(), id, view.grant_record(&name)?));
+            }
         }
         Ok(Self { before, databases: Vec::new(), tables: Vec::new() })
     }
@@ -102,7 +104,7 @@ impl GrantsInRestore {
                 if table_in(part).is_some() { tx.table_identity(id) } else { tx.database_identity(id) }?;
             if object.is_dropped {
                 DROPPED.put(tx, &dropped_name(id, part), &record)?;
-            } else {
+            } else if !record.is_empty() {
                 moved.push((
                     grant_record_name(&object.database, object.table.as_deref().unwrap_or(part)),
                     record,

@@ -78,7 +78,7 @@ fn translate(error: redb::Error) -> Error {
 fn in_use() -> Error {
     Error::new(
         ErrorKind::Busy,
-        "the store is in use, and one of its users needs it exclusively; close the other, or open both shared",
+        "the store is in use, and one of its users needs it exclusively, or is an earlier release; close the other, or open both shared",
     )
 }
 
