@@ -5,6 +5,7 @@ import copy
 import os
 import random
 import subprocess
+import sys
 from pathlib import Path
 
 import boto3
@@ -30,6 +31,17 @@ def spark(gluestore_spark_settings):
     session.sql("CREATE DATABASE lake COMMENT 'Ours'")
     yield session
     session.stop()
+
+
+def test_the_readmes_start_for_spark(tmp_path):
+    blocks = (Path(__file__).parents[2] / "README.md").read_text().split("```")
+    script = next(block for block in blocks if "spark-sql" in block).removeprefix("sh")
+    path = os.pathsep.join([str(Path(PROGRAM).parent), str(Path(sys.executable).parent), os.environ["PATH"]])
+    own = {"PATH": path, "JAVA_HOME": str(metastore.java().parents[1]), "SPARK_LOCAL_IP": "127.0.0.1"}
+    command = ["bash", "-ec", f"trap 'kill $!' EXIT {script}"]
+    printed = subprocess.check_output(command, cwd=tmp_path, env=os.environ | own, text=True)
+    assert '"Name": "numbers"' in printed
+    assert list((tmp_path / "warehouse").rglob("*.parquet"))
 
 
 def rows_of(spark, statement):

@@ -150,7 +150,7 @@ class Run:
         # The states of each branch by commit, what each last had in common with main, and the same for the live catalog.
         self.history, self.bases, self.live, self.live_base = {"main": {}}, {}, {}, {}
         # The commit at which each branch started, and at which a grant closed each table.
-        self.starts, self.closed = {}, {}
+        self.starts, self.closed, self.doubtful = {}, {}, set()
         self.purged, self.labelled, self.crawled, self.saved = set(), set(), [], {}
         self.latest, self.horizon, self.main_horizon, self.rule = 0, 0, 0, None
 
@@ -353,6 +353,7 @@ class Run:
             original, is_apart = key, not holder or (branch != "main" and key in self.closed)
             key = next(self.numbers) if is_apart else holder
             self.closed |= {key: self.latest + 1} if original in self.closed else {}
+            self.doubtful |= {key} if original in self.doubtful else set()
         return {other: state[other] for other in state if other != holder} | {key: table}
 
     def revert(self, branch, state):
@@ -518,6 +519,24 @@ class Run:
                 )
         return found
 
+    def note_pruned_drops(self):
+        """A table whose drop has been pruned may be taken for a closed one that has had its name."""
+        states = self.history["main"]
+        last = {key: (commit, table["name"]) for commit, state in states.items() for key, table in state.items()}
+        names = {table["name"] for state in states.values() for key, table in state.items() if key in self.closed}
+        self.doubtful |= {key for key, (commit, name) in last.items() if name in names and not self.is_kept(commit)}
+
+    def check_analyst(self, branch, state, main):
+        # On a branch too, a table is judged by the name that it has, or last had, on main.
+        last = {key: table for past in self.history["main"].values() for key, table in past.items()}
+        denied = self.closed.keys() | {key for key, table in last.items() if table["name"].endswith(".denied")}
+        # One that main has never had is also closed by the grants on its name there.
+        denied |= {key for key in state.keys() - last.keys() if named(main, state[key]["name"]) in self.closed}
+        allowed = {key: table for key, table in state.items() if key not in denied and ".denied" not in table["name"]}
+        found = read_with_glue(self.signed(branch, "analyst"))
+        doubtful = {table["name"] for each in (state, main) for key, table in each.items() if key in self.doubtful}
+        assert found == {name: table for name, table in shown(allowed).items() if name in found or name not in doubtful}
+
     def check(self):
         branch = self.choose(self.history)
         state, main = self.head(branch), self.head("main")
@@ -527,14 +546,7 @@ class Run:
         if reader == "boto3":
             assert read_with_glue(self.signed(branch)) == shown(state)
         elif reader == "analyst":
-            # On a branch too, a table is judged by the name that it has, or last had, on main.
-            last = {key: table for past in self.history["main"].values() for key, table in past.items()}
-            denied = self.closed.keys() | {key for key, table in last.items() if table["name"].endswith(".denied")}
-            # One that main has never had is also closed by the grants on its name there.
-            denied |= {key for key in state.keys() - last.keys() if named(main, state[key]["name"]) in self.closed}
-            is_open = {key: table for key, table in state.items() if key not in denied}
-            allowed = {name: table for name, table in shown(is_open).items() if not name.endswith(".denied")}
-            assert read_with_glue(self.signed(branch, "analyst")) == allowed
+            self.check_analyst(branch, state, main)
         elif reader == "hive":
             assert self.read_with_hive() == shown(main)
         elif reader == "rest":
@@ -557,6 +569,7 @@ class Run:
         if after is not None:
             self.record(branch, after)
         self.prune(self.rule)
+        self.note_pruned_drops()
         self.note({branch: max(commits) for branch, commits in self.history.items()})
         for branch in self.history:
             self.check_commit(branch, max(self.history[branch]))
