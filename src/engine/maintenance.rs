@@ -147,8 +147,6 @@ impl<'a> Maintenance<'a> {
     /// stand on, and the last `of_main` commits of `main`, however busy the others are.
     pub(crate) fn advance_horizon(&mut self, wanted: u64, of_main: u64) -> Result<bool> {
         let engine = self.engine;
-        // A stricter rule may have moved the horizon further, and spared commits that this one keeps too.
-        let wanted = wanted.max(engine.reader()?.head().horizon);
         let of_main = engine.reader()?.main_commits_before(wanted, of_main)?;
         let _one_at_a_time = engine.pruner.lock();
         let (mut fence, mut pruned) = (None, 0);
@@ -158,6 +156,8 @@ impl<'a> Maintenance<'a> {
             let is_readable = |commit| commit >= txn.head.horizon || before.contains(&commit);
             let mut spared = txn.commits_of_branches(horizon)?;
             spared.extend(of_main);
+            // A stricter rule may have moved the horizon further, and spared commits that this one keeps too.
+            spared.extend(before.range(wanted..));
             spared.retain(|commit| is_readable(*commit));
             spared.extend(txn.reader().labels()?.into_iter().map(|(_, commit)| commit));
             let (spared, held) = engine.begin_pruning(horizon, spared, is_readable)?;
