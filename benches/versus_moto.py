@@ -63,6 +63,8 @@ def measure(command: list[str], driver: list[str]) -> tuple[dict[str, float], di
         rows = [
             json.loads(line) for line in subprocess.run(words, stdout=subprocess.PIPE, check=False).stdout.splitlines()
         ]
+        if not rows:
+            sys.exit(f"the driver measured nothing on {command[0]}")
         figures = {f"{row['operation']}, ms": row["median_ms"] or math.nan for row in rows}
         figures["Resident memory, MiB"] = server.resident_mib()
     with running(command) as restarted:
@@ -81,7 +83,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir=ROOT / "target") as folder:
         serve = [arguments.gluestore, "serve", "--store", f"{folder}/store", "--listen", "127.0.0.1:PORT"]
         ours, our_faults = measure(serve, driver)
-    if our_faults or len(ours) <= 2:
+    if our_faults:
         sys.exit(f"wrong answers: {our_faults}")
     theirs, their_faults = measure([arguments.moto, "-H", "127.0.0.1", "-p", "PORT"], driver)
     print("| | gluestore | moto | ratio |\n|---|--:|--:|--:|")

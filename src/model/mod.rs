@@ -78,6 +78,8 @@ pub use self::statistics::{
     BooleanStatistics, ColumnStatistics, DateStatistics, DecimalNumber, DecimalStatistics, Double,
     DoubleStatistics, LengthStatistics, LongStatistics, StatisticsData,
 };
+#[cfg(any(feature = "hive", feature = "sync"))]
+pub(crate) use self::table::MANAGED;
 pub use self::table::{
     ErrorDetail, FederatedTable, StatusDetails, Table, TableIdentifier, TableOptimizer,
     TableOptimizerConfiguration, TableStatus, VersionId, ViewDefinition, ViewRepresentation, ViewValidation,

@@ -1,6 +1,7 @@
 //! Tables and views.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -8,6 +9,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::shape::shapes;
 use super::{Column, Columns, Parameters, StorageDescriptor, Text, Timestamp};
 use crate::base::error::{Error, Quoted};
+use crate::base::location::Address;
+
+pub(crate) const MANAGED: &str = "MANAGED_TABLE";
 
 shapes! {
     /// A table, or one version of it.
@@ -166,6 +170,18 @@ impl Table {
     pub(crate) fn is_view(&self) -> bool {
         let kind = self.table_type.as_deref().unwrap_or_default();
         kind.as_bytes().windows(4).any(|word| word.eq_ignore_ascii_case(b"VIEW"))
+    }
+
+    /// Whether a metastore deletes its files with it. Glue takes any text for a type, so only a table that says so is managed.
+    pub(crate) fn is_managed(&self) -> bool {
+        self.table_type.as_deref() == Some(MANAGED)
+            && self.parameter("EXTERNAL").is_none_or(|own| !own.eq_ignore_ascii_case("true"))
+    }
+
+    /// The folder of a managed table, if that is on this machine. A metastore deletes it with the table, and a restore does not bring it back.
+    pub fn managed_folder(&self) -> Option<PathBuf> {
+        let address = Address::parse(self.location().filter(|_| self.is_managed())?)?;
+        (!address.is_s3).then(|| address.path())
     }
 
     pub(crate) fn is_iceberg(&self) -> bool {

@@ -155,6 +155,8 @@ def test_only_folders_that_are_managed_and_its_own_are_moved_or_deleted(server, 
     assert client.get_table("db", "v").sd.location == f"file://{home}/u"
     with pytest.raises(hive.MetaException, match="the branch kept has the table too"):
         client.drop_table("db", "v", True)
+    with pytest.raises(hive.InvalidOperationException, match="the branch kept has the table too"):
+        client.drop_database("db", True, True)
     client.drop_table("db", "v", False)
     assert server.folders() == before
     server.run("branch", "kept", "--delete")
@@ -366,8 +368,9 @@ def test_a_managed_partition_is_not_dropped_or_renamed_if_its_rows_would_come_ba
     assert "db.db/t/k=a/data" in server.folders()
 
 
-def test_a_restore_says_when_the_folder_of_a_managed_table_is_gone(server):
-    server.hive.create_table(table("t"))
+@pytest.mark.parametrize("scheme", ["", "file:", "file://"])
+def test_a_restore_says_when_the_folder_of_a_managed_table_is_gone(server, scheme):
+    server.hive.create_table(table("t", location=f"{scheme}{server.warehouse}/t"))
     server.hive.drop_table("db", "t", True)
     restore = [PROGRAM, "restore", "db.t", "--to", "2"]
     done = subprocess.run(restore, cwd=server.folder, check=True, capture_output=True, text=True)

@@ -29,6 +29,11 @@ STATISTICS = {
     "AnalyzedTime": 1790000000,
     "StatisticsData": {"Type": "LONG", "LongColumnStatisticsData": {"NumberOfNulls": 1, "NumberOfDistinctValues": 7}},
 }
+OPTIMIZER = {"CatalogId": "123456789012", "DatabaseName": "lake", "TableName": "ice", "Type": "compaction"}
+LOGIN = {"AuthenticationType": "BASIC", "BasicAuthenticationCredentials": {"Username": "app", "Password": "basic"}}
+OF_HIVE = {"Database": {"Name": "hive", "HiveMetastore": {"OwnerName": "etl", "OwnerType": "ROLE"}}}
+# A base belongs to an endpoint, and tests/suite/sync/upgrade.rs pulls from this one again.
+ADDRESS = "127.0.0.1:45661"
 KEY_TYPES = ["int", "decimal(9,2)", "date", "timestamp", "string"]
 
 
@@ -70,6 +75,7 @@ COMMANDS_BEFORE = [
     "gluestore deploy stack.yaml --stack site --parameter Logs=site-logs",
     "gluestore import lake.json --account 210987654321 --region eu-west-1",
     "gluestore key add alias/glue",
+    f"echo '{json.dumps(OF_HIVE)}' | gluestore import -",
 ]
 WRITES = [
     ("CreateTable", table("typed", PartitionKeys=[{"Name": f"k{n}", "Type": t} for n, t in enumerate(KEY_TYPES)])),
@@ -97,6 +103,17 @@ WRITES = [
     ("DeletePartition", {**EVENTS, "PartitionValues": ["2026-08-02", "eu"]}),
     ("CreateUserDefinedFunction", {"DatabaseName": "lake", "FunctionInput": {"FunctionName": "f", "ClassName": "a.F"}}),
     ("TagResource", {"ResourceArn": ARN + "database/lake", "TagsToAdd": {"team": "data"}}),
+    (
+        "CreateConnection",
+        {
+            "ConnectionInput": {
+                "Name": "crm",
+                "ConnectionType": "SALESFORCE",
+                "ConnectionProperties": {},
+                "AuthenticationConfiguration": LOGIN,
+            }
+        },
+    ),
     ("CreateConnection", {**connection("plain"), "Tags": {"tier": "1"}}),
     (
         "PutDataCatalogEncryptionSettings",
@@ -169,7 +186,28 @@ WRITES = [
         },
     ),
     ("StartWorkflowRun", {"Name": "night"}),
+    ("CreateTableOptimizer", {**OPTIMIZER, "TableOptimizerConfiguration": {"roleArn": ROLE, "enabled": True}}),
+    ("CreateSession", {"Id": "notebook", "Role": ROLE, "Command": {"Name": "glueetl"}, "Tags": {"team": "data"}}),
+    ("RunStatement", {"SessionId": "notebook", "Code": "print(1)"}),
+    ("CreateDevEndpoint", {"EndpointName": "bench", "RoleArn": ROLE}),
+    (
+        "CreateMLTransform",
+        {"Name": "twins", "Role": ROLE, "InputRecordTables": [EVENTS], "Parameters": {"TransformType": "FIND_MATCHES"}},
+    ),
     ("CreateDatabase", {"DatabaseInput": {"Name": "last"}}),
+]
+COMMANDS_BESIDE_THE_SERVER = [
+    f"gluestore --account 333333333333 pull --endpoint http://{ADDRESS}",
+    "gluestore --account 333333333333 sql 'ALTER TABLE lake.events ADD COLUMNS (ours int)'",
+    "gluestore branch merged",
+    "gluestore --branch merged sql 'ALTER TABLE lake.countries ADD COLUMNS (merged int)'",
+    "gluestore branch open merged",
+    "gluestore sql 'CREATE DATABASE meanwhile'",
+    "gluestore merge merged",
+    "gluestore branch merged --delete",
+    "gluestore --branch open rename lake.countries lake.nations",
+    "gluestore --branch open sql \"ALTER TABLE lake.events DROP PARTITION (dt = '2026-08-01', region = 'eu')\"",
+    "gluestore --branch open sql \"ALTER TABLE lake.events ADD PARTITION (dt = '2026-09-01', region = 'eu')\"",
 ]
 READS = [
     ("GetDatabases", {}),
@@ -190,6 +228,9 @@ READS = [
     *((name, SCHEMA) for name in ["GetSchema", "ListSchemaVersions"]),
     *((name, FIRST_VERSION) for name in ["GetSchemaVersion", "QuerySchemaVersionMetadata"]),
     *((name, {}) for name in ["GetClassifiers", "GetJobs", "GetTriggers", "ListCrawlers", "ListWorkflows"]),
+    ("GetTableOptimizer", OPTIMIZER),
+    ("GetTags", {"ResourceArn": ARN + "session/notebook"}),
+    *((name, {}) for name in ["ListDevEndpoints", "ListMLTransforms"]),
 ]
 READS_THAT_NO_SNAPSHOT_ANSWERS = [
     ("GetCrawlers", {}),
@@ -211,6 +252,14 @@ COMMANDS = [
     "gluestore audit --no-record --fail-on never --json | sed 's|.time.:[0-9]*,||'",
     "gluestore audit --no-record --fail-on never --model-import 1 --json | sed 's|.time.:[0-9]*,||'",
     "gluestore deploy --stack site --delete --dry-run",
+    "catalog-dump --format ndjson | grep OwnerName",
+    "catalog-dump --format ndjson --secrets | grep BasicAuthenticationCredentials",
+    "gluestore branch --json",
+    "gluestore --branch open fingerprint",
+    "gluestore --branch open log --json",
+    "gluestore --branch open partitions lake.events --where \"region = 'eu'\" --json",
+    "! gluestore diff main...open",
+    "gluestore merge open --dry-run",
 ]
 
 
@@ -234,11 +283,13 @@ def write(fixture):
     shutil.copytree(EXAMPLES, ".", dirs_exist_ok=True)
     for command in COMMANDS_BEFORE:
         run(command)
-    server = subprocess.Popen(["gluestore", "serve", "--listen", "127.0.0.1:0"], stdout=subprocess.PIPE, text=True)
+    server = subprocess.Popen(["gluestore", "serve", "--listen", ADDRESS], stdout=subprocess.PIPE, text=True)
     try:
         url = server.stdout.readline().split()[2]
         for operation, request in WRITES:
             call(url, operation, request)
+        for command in COMMANDS_BESIDE_THE_SERVER:
+            run(command)
         reads = [(*read, read in READS) for read in READS + READS_THAT_NO_SNAPSHOT_ANSWERS]
         write_lines(fixture / "answers.ndjson", [(op, ask, call(url, op, ask), kept) for op, ask, kept in reads])
         sealed = call(url, "GetConnection", {"Name": "sealed"})["Connection"]["ConnectionProperties"]
@@ -256,7 +307,8 @@ def write(fixture):
 if __name__ == "__main__":
     fixture = Path(sys.argv[1]).resolve()
     fixture.mkdir()
-    os.environ["USER"] = "fixture"
+    os.environ.update(USER="fixture", AWS_REGION="us-east-1", AWS_ENDPOINT_URL=f"http://{ADDRESS}")
+    os.environ.update(AWS_ACCESS_KEY_ID="test", AWS_SECRET_ACCESS_KEY="test", AWS_EC2_METADATA_DISABLED="true")
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         write(fixture)

@@ -316,9 +316,12 @@ impl Diff {
         };
         // A job that starts each night with a new store would pass for ever.
         let is_relative = self.from == "before-pull" || matches!(self.from.parse(), Ok(Revision::Age(_)));
-        if self.breaking && is_relative && matches!(&from, Side::Catalog(view) if view.commit() == 0) {
+        if self.breaking
+            && is_relative
+            && matches!(&from, Side::Catalog(view) if view.databases().next().is_none())
+        {
             return Err(Failure::Usage(format!(
-                "the store was empty at {}, so nothing was checked; keep it from one run to the next",
+                "the catalog had no database at {}, so nothing was checked; keep the store from one run to the next",
                 self.from
             )));
         }

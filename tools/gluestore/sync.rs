@@ -146,7 +146,7 @@ impl Pull {
             let catalog = target.address.as_user_in(&store)?;
             if target.address.region.is_none()
                 && remote.region() != catalog.region()
-                && !remote.endpoint().starts_with("thrift:")
+                && !remote.is_metastore()
             {
                 let (live, own) = (remote.region(), catalog.region());
                 common::note(&format!(

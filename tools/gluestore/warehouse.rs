@@ -55,20 +55,14 @@ impl WarehouseFlags {
             };
             for table in tables {
                 let table = table?;
-                let folder = table.location().and_then(|location| location.strip_prefix("file:"));
-                if let Some(folder) = folder.filter(|_| table.table_type.as_deref() == Some("MANAGED_TABLE"))
-                    && !std::path::Path::new(folder).exists()
-                {
-                    let name = format!("{}.{}", event.database_name, table.name);
+                let name = format!("{}.{}", event.database_name, table.name);
+                if let Some(folder) = table.managed_folder().filter(|folder| !folder.exists()) {
                     common::note(&format!(
-                        "the folder of {name} has been deleted or moved, so it has no rows: {folder}"
+                        "the folder of {name} has been deleted or moved, so it has no rows: {}",
+                        folder.display()
                     ));
                 }
-                files.extend(
-                    table
-                        .metadata_location()
-                        .map(|file| (format!("{}.{}", event.database_name, table.name), file.to_owned())),
-                );
+                files.extend(table.metadata_location().map(|file| (name, file.to_owned())));
             }
         }
         for (name, file) in files {

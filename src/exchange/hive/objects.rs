@@ -10,12 +10,11 @@ use super::wire::encoded;
 use crate::base::error::Result;
 use crate::model::name::folded;
 use crate::model::{
-    Column, Columns, Database, Extra, Function, HIVE_MEMBER, Parameters, Partition, ResourceUri, SerdeInfo,
-    Shared, SkewedInfo, SortColumn, StorageDescriptor, StorageFormat, Table, Text, Timestamp,
+    Column, Columns, Database, Extra, Function, HIVE_MEMBER, MANAGED, Parameters, Partition, ResourceUri,
+    SerdeInfo, Shared, SkewedInfo, SortColumn, StorageDescriptor, StorageFormat, Table, Text, Timestamp,
 };
 
 pub(crate) const CATALOG: &str = "hive";
-pub(crate) const MANAGED: &str = "MANAGED_TABLE";
 pub(crate) const EXTERNAL: &str = "EXTERNAL_TABLE";
 const VIEW: &str = "VIRTUAL_VIEW";
 /// Hive numbers these from 1.
@@ -231,12 +230,10 @@ fn read_descriptor(value: &Value, columns: Columns) -> Option<StorageDescriptor>
     })
 }
 
-/// Glue takes any text for a type. A table is managed only if it says so, since dropping one deletes its files.
 pub(crate) fn table_type(table: &Table) -> &'static str {
-    let says = |truth: &str| table.parameter("EXTERNAL").is_some_and(|own| own.eq_ignore_ascii_case(truth));
-    match table.table_type.as_deref() {
-        _ if table.is_view() => VIEW,
-        Some(MANAGED) if !says("true") => MANAGED,
+    match (table.is_view(), table.is_managed()) {
+        (true, _) => VIEW,
+        (_, true) => MANAGED,
         _ => EXTERNAL,
     }
 }

@@ -260,7 +260,8 @@ impl Remote {
         Ok(Self { endpoint, region, catalog_id: options.catalog_id, client })
     }
 
-    pub(super) fn is_metastore(&self) -> bool {
+    /// Whether it is a Hive Metastore, which has no region and takes no push.
+    pub fn is_metastore(&self) -> bool {
         matches!(*self.client, Client::Hive(_))
     }
 

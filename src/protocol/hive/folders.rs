@@ -13,7 +13,6 @@ use super::{Answer, Call, Need};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::location::{Address, canonical};
 use crate::catalog::{Transaction, View, unless_deleted};
-use crate::exchange::hive::objects::{MANAGED, table_type};
 use crate::exchange::hive::value::Value;
 use crate::model::{Partition, Table, Text};
 use crate::services::access::Permission;
@@ -43,20 +42,18 @@ impl Move {
     }
 }
 
-pub(super) fn is_managed(table: &Table) -> bool {
-    table_type(table) == MANAGED
+fn has_files(folder: &Path) -> bool {
+    fs::read_dir(folder).is_ok_and(|mut files| files.next().is_some())
 }
 
 /// Engines write a managed partition to its usual folder, so rows that stayed there would show in the next one of the same values.
 pub(super) fn check_leaves_nothing(table: &Table, partition: &Partition) -> Outcome<()> {
-    let Some((base, location)) = table.location().zip(partition.location()).filter(|_| is_managed(table))
+    let Some((base, location)) = table.location().zip(partition.location()).filter(|_| table.is_managed())
     else {
         return Ok(());
     };
     let may_come_back = match path_in(base).zip(path_in(location)) {
-        Some((base, path)) => {
-            path.starts_with(base) && fs::read_dir(path).is_ok_and(|mut files| files.next().is_some())
-        }
+        Some((base, path)) => path.starts_with(base) && has_files(&path),
         None => location.starts_with(&format!("{}/", base.trim_end_matches('/'))),
     };
     let message = format!(
@@ -67,13 +64,10 @@ pub(super) fn check_leaves_nothing(table: &Table, partition: &Partition) -> Outc
 }
 
 /// Spark overwrites a table by dropping it and creating it again, which fails if its files have stayed.
-pub(super) fn check_no_branch_keeps(
-    view: &View,
-    (database, name): (&str, &str),
-    folders: &Folders,
-) -> Outcome<()> {
-    let has_files = |folder: &PathBuf| fs::read_dir(folder).is_ok_and(|mut files| files.next().is_some());
-    let Some(id) = view.id_of(database, Some(name))?.filter(|_| folders.iter().any(has_files)) else {
+fn check_no_branch_keeps(view: &View, (database, name): (&str, &str), folders: &Folders) -> Outcome<()> {
+    let Some(id) =
+        view.id_of(database, Some(name))?.filter(|_| folders.iter().any(|folder| has_files(folder)))
+    else {
         return Ok(());
     };
     let own = view.catalog();
@@ -120,7 +114,7 @@ impl Call<'_> {
         (database, table): (&str, &Table),
         locations: impl Iterator<Item = &'l str>,
     ) -> Result<Folders> {
-        let folders = locations.filter(|_| is_managed(table)).filter_map(|location| self.folder(location));
+        let folders = locations.filter(|_| table.is_managed()).filter_map(|location| self.folder(location));
         let folders = Folders::from_iter(folders.filter(|folder| folder.is_dir()));
         if !folders.is_empty() {
             self.session.permit_table(view, PURGE, database, &table.name)?;
@@ -128,19 +122,21 @@ impl Call<'_> {
         Ok(folders)
     }
 
-    /// Its own, and those of partitions that are elsewhere.
-    pub(super) fn folders_of_table(&self, view: &View, database: &str, table: &Table) -> Result<Folders> {
+    /// The folders that a drop deletes: the table's own, and those of partitions that are elsewhere.
+    pub(super) fn folders_of_table(&self, view: &View, database: &str, table: &Table) -> Outcome<Folders> {
         let (base, mut locations) =
             (table.location().and_then(Address::parse), Vec::from_iter(table.location().map(str::to_owned)));
         let mut rows = view.partitions(database, &table.name).into_iter();
         while let Some(row) =
-            if is_managed(table) && self.glue.warehouse.is_some() { rows.next_row()? } else { None }
+            if table.is_managed() && self.glue.warehouse.is_some() { rows.next_row()? } else { None }
         {
             let is_elsewhere =
                 |location: &&str| base.as_ref().is_none_or(|base| base.path_of(location).is_none());
             locations.extend(row.location().filter(is_elsewhere).map(str::to_owned));
         }
-        self.folders_to_delete(view, (database, table), locations.iter().map(String::as_str))
+        let folders =
+            self.folders_to_delete(view, (database, table), locations.iter().map(String::as_str))?;
+        check_no_branch_keeps(view, (database, &table.name), &folders).map(|()| folders)
     }
 
     /// Under the write lock the folders only move into hidden ones beside them, since deleting takes long.
@@ -197,7 +193,7 @@ impl Call<'_> {
             .location()
             .and_then(|base| self.folder(base))
             .zip(self.folder(location))
-            .filter(|_| is_managed(table))
+            .filter(|_| table.is_managed())
         else {
             return;
         };

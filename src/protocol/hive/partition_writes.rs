@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use thrift::protocol::TType;
 
 use super::fault::{Exception, Fault, Outcome};
-use super::folders::{check_leaves_nothing, is_managed};
+use super::folders::check_leaves_nothing;
 use super::methods::Argument::{
     Database, DeletesData, IsOptional, NeedsResult, Object, Objects, PartitionColumns, SkipsColumns,
 };
@@ -159,7 +159,7 @@ fn add(
         partitions.retain(|_| index.next().is_some_and(|index| !taken.contains(&index)));
         partitions.iter_mut().for_each(|partition| partition.creation_time = Some(tx.now()));
         call.create_folders(
-            partitions.iter().filter(|_| is_managed(&table)).filter_map(Partition::location),
+            partitions.iter().filter(|_| table.is_managed()).filter_map(Partition::location),
         )?;
         Ok(call.shown(tx, (&database, &name), partitions)?)
     })
@@ -232,7 +232,7 @@ pub(super) fn rename(call: &Call<'_>) -> Answer {
     let table = view.table(&database, &name)?;
     let (values, target) = (call.values(&table)?, table.new_partition(&new.values));
     let source = view.partition(&database, &name, &values)?;
-    let planned = match source.location().zip(target.location()).filter(|_| is_managed(&table)) {
+    let planned = match source.location().zip(target.location()).filter(|_| table.is_managed()) {
         Some((source, target)) => call.plan_move(
             source,
             target,
@@ -298,7 +298,7 @@ fn drop(
             match partition
                 .location()
                 .and_then(|location| call.folder(location))
-                .filter(|folder| unused.folders.contains(folder) && is_managed(&table))
+                .filter(|folder| unused.folders.contains(folder) && table.is_managed())
             {
                 Some(folder) => _ = doomed.insert(folder),
                 None if deletes_data => check_leaves_nothing(&table, &partition)?,

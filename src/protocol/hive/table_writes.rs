@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::fault::{Exception, Fault, Outcome};
-use super::folders::{Move, check_no_branch_keeps, is_managed};
+use super::folders::Move;
 use super::methods::Argument::{Cascade, Constraints, DeletesData, ExpectedKey, ExpectedValue, Object};
 use super::table_reads::READ;
 use super::unused::{Folders, Owner};
@@ -191,7 +191,7 @@ pub(super) fn create(call: &Call<'_>) -> Answer {
             table.storage_descriptor.get_or_insert_default().location = Some(location.into());
         }
         call.permit_contents(&table)?;
-        let folder = table.location().filter(|_| is_managed(&table)).map(Text::from);
+        let folder = table.location().filter(|_| table.is_managed()).map(Text::from);
         tx.create_table(&database, table)?;
         Ok(call.create_folders(folder.as_deref())?.into())
     })
@@ -208,7 +208,7 @@ fn planned_move(call: &Call<'_>, from: (&str, &str), to: (&str, &str), new: &Tab
     let (from, to) = ((&*call.home(&view, ALTER, from)?, from.1), (&*call.home(&view, CREATE, to)?, to.1));
     let old = view.table(from.0, from.1)?;
     let Some(source) =
-        old.location().filter(|_| is_managed(&old) && is_managed(new) && old.metadata_location().is_none())
+        old.location().filter(|_| old.is_managed() && new.is_managed() && old.metadata_location().is_none())
     else {
         return Ok(None);
     };
@@ -259,7 +259,7 @@ pub(super) fn alter(call: &Call<'_>) -> Answer {
         }
         // Spark has pointed the path at the folder that it expects a renamed table to be moved to.
         let stays =
-            new.location().is_none() || (from != to && is_managed(&old) && new.location() == old.location());
+            new.location().is_none() || (from != to && old.is_managed() && new.location() == old.location());
         if let Some(location) =
             moved.as_ref().map(|moved| &*moved.target).or(old.location().filter(|_| stays && !new.is_view()))
         {
@@ -318,7 +318,6 @@ pub(super) fn drop(call: &Call<'_>) -> Answer {
             true => call.folders_of_table(tx, &home, &tx.table(&home, &name)?)?,
             false => Folders::new(),
         };
-        check_no_branch_keeps(tx, (&home, &name), &doomed)?;
         Ok(tx.delete_table(&home, &name).map(|()| doomed)?)
     })?;
     call.delete_folders(doomed);

@@ -401,6 +401,12 @@ fn a_first_pull_checks_nothing_and_names_what_only_the_store_has() {
         let gate = folder.run(&["gluestore", "diff", since, "--breaking"]);
         assert!(gate.status == 2 && gate.err.contains("nothing was checked"), "{}", gate.err);
     }
+    let used = Folder::new();
+    used.ok(&["gluestore", "--region", "eu-west-3", "sql", "CREATE DATABASE elsewhere"]);
+    live.ok(&used, &["pull"]);
+    let gate = used.run(&["gluestore", "diff", "before-pull", "--breaking"]);
+    assert!(gate.status == 2 && gate.err.contains("nothing was checked"), "{}", gate.err);
+
     let other = Folder::new();
     other.ok(&["gluestore", "sql", "CREATE DATABASE sample"]);
     assert!(live.ok(&other, &["pull"]).err.contains("only the store has, such as \"sample\""));

@@ -1,4 +1,4 @@
-//! Mirrors that format 1 filled, and for which it recorded no base. `tests/formats/1/mirrors.sh` wrote them.
+//! Mirrors that earlier releases filled. Those of format 1 have no base, and `tests/formats/1/mirrors.sh` wrote them.
 
 use std::fs::File;
 
@@ -13,8 +13,11 @@ use crate::support::{Folder, values};
 const ENDPOINT: &str = "http://127.0.0.1:45661";
 
 fn unpack(name: &str) -> Folder {
-    let (folder, path) =
-        (Folder::new(), format!("{}/tests/formats/1/mirrors/{name}.zst", env!("CARGO_MANIFEST_DIR")));
+    unpack_fixture(&format!("1/mirrors/{name}"))
+}
+
+fn unpack_fixture(name: &str) -> Folder {
+    let (folder, path) = (Folder::new(), format!("{}/tests/formats/{name}.zst", env!("CARGO_MANIFEST_DIR")));
     folder.write("catalog.gluestore", zstd::decode_all(File::open(path).unwrap()).unwrap());
     folder
 }
@@ -55,4 +58,18 @@ fn a_mirror_of_format_1_is_not_replaced_by_another_catalog() {
     edit(&other.catalog, |tx| tx.create_database(gluestore::model::Database::new("shop")));
     assert!(other.ends(2, &folder, &["pull"]).err.contains("was pulled from another catalog"));
     assert_eq!(columns(&local(&folder)), "id total ours");
+}
+
+#[test]
+fn a_mirror_of_format_2_keeps_its_base() {
+    let (home, folder) = (unpack_fixture("2/store"), unpack_fixture("2/store"));
+    home.ok(&["gluestore", "sql", "ALTER TABLE lake.events ADD COLUMNS (theirs int); DROP TABLE lake.typed"]);
+    let live = Live::serving(Store::open(home.store()).unwrap(), u32::MAX).known_as(ENDPOINT);
+    live.ok(&folder, &["pull", "--account", "333333333333"]);
+    let mirror =
+        Store::open(folder.store()).unwrap().catalog_for("333333333333", Store::DEFAULT_REGION).unwrap();
+    let (view, expected) = (mirror.view().unwrap(), ["coupon", "theirs", "ours"].map(Into::into));
+    let events = view.table("lake", "events").unwrap();
+    assert!(Vec::from_iter(events.columns().iter().map(|column| column.name.clone())).ends_with(&expected));
+    assert!(view.table("lake", "typed").is_err());
 }
