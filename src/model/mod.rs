@@ -78,7 +78,6 @@ pub use self::statistics::{
     BooleanStatistics, ColumnStatistics, DateStatistics, DecimalNumber, DecimalStatistics, Double,
     DoubleStatistics, LengthStatistics, LongStatistics, StatisticsData,
 };
-#[cfg(any(feature = "hive", feature = "sync"))]
 pub(crate) use self::table::MANAGED;
 pub use self::table::{
     ErrorDetail, FederatedTable, StatusDetails, Table, TableIdentifier, TableOptimizer,

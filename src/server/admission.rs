@@ -187,7 +187,7 @@ impl Admission {
         self.count_values(&mut admitted, values).map(|()| admitted)
     }
 
-    /// Waits in line until a reply of any size may be built.
+    /// Waits in line until a reply of any size may be built. A server that is stopping does not wait for the line to clear.
     pub(super) async fn await_room(
         &self,
         mut admitted: Admitted,
@@ -196,11 +196,15 @@ impl Admission {
         let wait = async {
             admitted._builder = Arc::clone(&self.builders).acquire_owned().await.ok();
             while self.load.has_too_many_replies() {
+                if self.load.is_stopping.load(Ordering::Relaxed) {
+                    return None;
+                }
                 tokio::time::sleep(Duration::from_millis(5)).await;
             }
+            Some(admitted)
         };
-        let late = |_| Fault::throttled("too many replies are waiting to be read");
-        tokio::time::timeout(timeout, wait).await.map(|()| admitted).map_err(late)
+        let admitted = tokio::time::timeout(timeout, wait).await.ok().flatten();
+        admitted.ok_or_else(|| Fault::throttled("too many replies are waiting to be read"))
     }
 
     pub(super) async fn admit(

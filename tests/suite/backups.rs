@@ -114,3 +114,25 @@ fn a_save_replaces_packs_that_were_lost_and_verify_finds_those_that_were_spoiled
     fs::remove_file(pack).unwrap();
     assert_eq!([backup(&[]), backup(&["--verify"])], [0, 0]);
 }
+
+#[test]
+fn a_restore_at_a_commit_has_the_labels_and_branches_that_were_saved_with_it() {
+    let folder = Folder::with_lake();
+    let (store, backup) = (Store::open(folder.store()).unwrap(), Backup::in_folder(folder.path("saved")));
+    backup.save(&store).unwrap();
+    store.set_label("release", 1).unwrap();
+    store.create_branch("etl", 1).unwrap();
+    backup.save(&store).unwrap();
+    backup.restore(folder.path("new"), Some(1.into())).unwrap();
+    let restored = Store::open(folder.path("new")).unwrap();
+    assert_eq!((restored.labels().unwrap().len(), restored.branches().unwrap().len()), (1, 2));
+    backup.save(&restored).unwrap();
+}
+
+#[test]
+fn a_salvaged_store_keeps_its_retention_rule() {
+    let (folder, rule) = (Folder::with_lake(), Retention::new().keep_history(Keep::Count(50)));
+    Store::open(folder.store()).unwrap().set_retention(rule).unwrap();
+    assert_eq!(Store::salvage(folder.store(), folder.path("new")).unwrap().losses, [""; 0]);
+    assert_eq!(Store::open(folder.path("new")).unwrap().retention().unwrap(), rule);
+}

@@ -343,10 +343,23 @@ fn databases_that_have_swapped_names_are_never_merged_by_name() {
     let (main, etl) = pair();
     let first = etl.write(|tx| tx.rename_database("db", "old")).unwrap().number();
     sql(&etl, "CREATE DATABASE db");
-    assert!(conflicts(&main, &etl)[0].contains("merge the rename first"));
+    assert!(conflicts(&main, &etl)[0].contains("a commit at a time"));
     main.write(|tx| Merge::of_branch(tx, &etl.view_at(first)?, None)?.apply(tx)).unwrap();
     main.merge("etl").unwrap();
     assert_eq!(["old", "db"].map(|name| main.view().unwrap().table_count(name).unwrap()), [2, 0]);
+}
+
+#[test]
+fn a_database_that_takes_a_dropped_name_is_merged_after_the_drop() {
+    let (main, etl) = pair();
+    sql(&main, "CREATE DATABASE b");
+    etl.merge("main").unwrap();
+    let dropped = etl.write(|tx| tx.delete_database("b")).unwrap().number();
+    etl.write(|tx| tx.rename_database("db", "b")).unwrap();
+    assert!(conflicts(&main, &etl)[0].contains("a commit at a time"));
+    main.write(|tx| Merge::of_branch(tx, &etl.view_at(dropped)?, None)?.apply(tx)).unwrap();
+    main.merge("etl").unwrap();
+    assert_eq!(main.view().unwrap().table_count("b").unwrap(), 2);
 }
 
 #[test]
@@ -366,6 +379,7 @@ fn a_rename_of_a_database_that_cannot_be_followed_is_a_conflict_if_the_other_sid
         ("db -> old, CREATE DATABASE db", "ALTER TABLE db.t DROP PARTITION (n = 1)", true),
         ("db -> c, b -> db", "DROP DATABASE b CASCADE", true),
         ("db -> c, CREATE DATABASE db", "db -> c", true),
+        ("CREATE DATABASE c", "DROP DATABASE b CASCADE, db -> b", true),
         ("db -> old, CREATE DATABASE db", "CREATE TABLE b.new (a int)", false),
     ] {
         let main = empty();
@@ -375,7 +389,7 @@ fn a_rename_of_a_database_that_cannot_be_followed_is_a_conflict_if_the_other_sid
         run(&etl, theirs);
         let found = conflicts(&main, &etl);
         assert_eq!(
-            found.first().is_some_and(|text| text.contains("merge the rename first")),
+            found.first().is_some_and(|text| text.contains("a commit at a time")),
             is_conflict,
             "{ours} | {theirs}: {found:?}"
         );

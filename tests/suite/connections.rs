@@ -353,3 +353,24 @@ fn credentials_for_authentication_are_kept_as_secrets_and_go_to_no_other_url() {
         "{merged}"
     );
 }
+
+#[test]
+fn credentials_give_way_to_iam_and_are_no_change_while_they_are_not_stored() {
+    let (folder, login) = (Folder::new(), json!({"Username": "app", "Password": PASSWORD}));
+    let import = |authentication: Value| {
+        let input = json!({"Name": "c", "ConnectionType": "SALESFORCE", "ConnectionProperties": {}, "AuthenticationConfiguration": authentication});
+        folder.write("c.json", json!({"ConnectionList": [input]}).to_string());
+        folder.ok(&["gluestore", "import", "c.json"])
+    };
+    let basic = json!({"AuthenticationType": "BASIC", "BasicAuthenticationCredentials": login});
+    import(basic.clone());
+    import(json!({"AuthenticationType": "IAM"}));
+    let dump = folder.ok(&["catalog-dump", "--secrets"]);
+    assert!(dump.contains("\"IAM\"") && !dump.contains(PASSWORD), "{dump}");
+
+    let setting = json!({"ConnectionPasswordEncryption": {"ReturnConnectionPasswordEncrypted": true, "AwsKmsKeyId": "k"}});
+    let api = Api::on(&Store::open(folder.store()).unwrap());
+    api.ok("PutDataCatalogEncryptionSettings", json!({"DataCatalogEncryptionSettings": setting}));
+    import(basic.clone());
+    assert!(import(basic).contains("Nothing changed"));
+}

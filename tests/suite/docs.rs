@@ -60,7 +60,13 @@ fn each_link_between_the_docs_leads_to_a_file_and_a_heading() {
     {
         let text = fs::read_to_string(&page).unwrap();
         let links = text.split("](").skip(1).map(|rest| rest.split(')').next().unwrap());
-        for link in links.filter(|link| !link.starts_with("http")) {
+        // The packaged crate has the pages, but not all the other files that they link to.
+        let is_here = |link: &&str| {
+            link.contains(".md")
+                || link.starts_with('#')
+                || Path::new(env!("CARGO_MANIFEST_DIR")).join("bindings").exists()
+        };
+        for link in links.filter(|link| !link.starts_with("http")).filter(is_here) {
             let (file, heading) = link.split_once('#').unwrap_or((link, ""));
             let target = if file.is_empty() { page.clone() } else { page.parent().unwrap().join(file) };
             let has_heading = || {

@@ -5,7 +5,7 @@ use gluestore::interchange::{DumpFormat, DumpOptions, ImportOptions, dump};
 use gluestore::{Keep, Retention, Store};
 use serde_json::{Value, json};
 
-use crate::support::{Folder, NOW, dumped, empty, import_with, ticking};
+use crate::support::{Api, Folder, NOW, dumped, each, empty, fill, import_with, numbered, ticking};
 
 struct Client(Glue);
 
@@ -558,5 +558,26 @@ fn query_as_of_time_reads_the_past_until_it_is_pruned() {
     catalog.store().compact(Retention::new().keep_history(Keep::Count(1))).unwrap();
     for (operation, request, ..) in requests {
         assert!(client.error(operation, request).ends_with("the oldest one left, labels aside, is 4"));
+    }
+}
+
+#[test]
+fn long_filters_that_are_paged_in_turn_each_give_their_own_rows() {
+    let catalog = empty();
+    fill(&catalog, &[("n", "int")], numbered(0..900));
+    let api = Api::on(catalog.store());
+    let mut listings = [0, 1].map(|rest| {
+        let terms = Vec::from_iter((0..300).map(|n| format!("n = {}", 3 * n + rest)));
+        let request = json!({"DatabaseName": "db", "TableName": "t", "Expression": terms.join(" OR "), "MaxResults": 100});
+        (rest, request)
+    });
+    for page in 0..3 {
+        for (rest, request) in &mut listings {
+            let mut answer = api.ok("GetPartitions", request.clone());
+            let expected =
+                Vec::from_iter((100 * page..100 * page + 100).map(|n| (3 * n + *rest).to_string()));
+            assert_eq!(each(&answer["Partitions"], "/Values/0"), expected.join(" "));
+            request["NextToken"] = answer["NextToken"].take();
+        }
     }
 }

@@ -1,8 +1,9 @@
 use gluestore::interchange::{DumpFormat, DumpOptions, Import, ImportOptions, Snapshot, dump};
 use gluestore::model::{Column, Database, Partition, StorageDescriptor, Table, Timestamp};
 use gluestore::{Catalog, ErrorKind, Store};
+use serde_json::json;
 
-use crate::support::{Folder, LAKE, dumped, empty, fill, import, import_with, keyed, kind, numbered};
+use crate::support::{Api, Folder, LAKE, dumped, empty, fill, import, import_with, keyed, kind, numbered};
 
 fn snapshot(catalog: &Catalog) -> Vec<u8> {
     let mut out = Vec::new();
@@ -138,4 +139,36 @@ fn a_fork_has_the_history_and_leaves_the_original_alone() {
     fork.catalog().write(|tx| tx.delete_database("lake")).unwrap();
     assert_eq!([1, 2].map(|commit| fork.verify_at(commit).unwrap().databases), [2, 1]);
     assert!(std::fs::read(folder.store()).unwrap() == before);
+}
+
+#[test]
+fn a_catalog_without_databases_keeps_its_policy_and_is_told_of_hidden_secrets() {
+    let (catalog, arguments) = (empty(), json!({"--password": "hunter2"}));
+    let api = Api::on(catalog.store());
+    let allow = |user: &str| {
+        let principal = json!({"AWS": format!("arn:aws:iam::123456789012:user/{user}")});
+        let statement =
+            json!({"Effect": "Allow", "Principal": principal, "Action": "glue:*", "Resource": "*"});
+        api.ok("PutResourcePolicy", json!({"PolicyInJson": json!({"Statement": [statement]}).to_string()}));
+    };
+    api.ok(
+        "CreateJob",
+        json!({"Name": "j", "Role": "r", "Command": {"Name": "glueetl"}, "DefaultArguments": arguments}),
+    );
+    allow("former");
+    let old = snapshot(&catalog);
+    allow("present");
+
+    let import_into = |catalog: &Catalog| {
+        Import::new(ImportOptions::new()).unwrap().read("old", &old[..]).unwrap().apply(catalog).unwrap()
+    };
+    let again = import_into(&catalog);
+    assert!(!again.changed());
+    assert_eq!(
+        again.value().notes,
+        ["old:2:1: not kept: the store has other permissions in the resource policy; --prune replaces them"]
+    );
+    assert_eq!(kind(Snapshot::read(&old[..]).unwrap().load(&catalog)), Some(ErrorKind::InvalidInput));
+    assert!(api.ok("GetResourcePolicy", json!({})).to_string().contains("present"));
+    assert!(import_into(&empty()).value().notes[0].starts_with("the job \"j\" has (hidden)"));
 }

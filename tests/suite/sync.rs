@@ -3,6 +3,7 @@
 #![cfg(feature = "sync")]
 
 mod aws;
+mod branches;
 mod live;
 mod merging;
 mod random;

@@ -157,7 +157,7 @@ impl Salvage {
         } else {
             report.losses.iter().try_for_each(|loss| output::line(&printable(loss)))?;
             output::line(&format!(
-                "Copied {}, {} and {} to {}, without their history. {}",
+                "Copied {}, {} and {} to {}, without history, labels, audit runs and the base of a mirror. {}",
                 counted(report.counts.databases, "database"),
                 counted(report.counts.tables, "table"),
                 counted(report.counts.partitions, "partition"),

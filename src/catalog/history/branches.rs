@@ -95,6 +95,13 @@ impl Store {
         if name == Self::MAIN {
             return Err(Error::invalid("the branch main cannot be deleted"));
         }
+        for catalog in self.catalog().on_branch(name)?.siblings()? {
+            let (records, main) = (catalog.view()?.sync_records()?, catalog.on_main());
+            if !records.is_empty() {
+                let holder = main.view()?;
+                main.write(|tx| tx.take_sync_records(records, &holder))?;
+            }
+        }
         self.engine().write(|txn| {
             txn.delete_branch(name)?;
             let labels = txn.reader().labels()?;

@@ -21,6 +21,7 @@ pub(crate) mod merge;
 mod pointers;
 mod restore;
 pub(super) mod revision;
+pub(crate) mod sync_records;
 
 pub use self::blame::Blame;
 pub use self::change::{Aspect, Change, Detail, Edit};

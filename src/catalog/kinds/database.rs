@@ -10,7 +10,7 @@ use crate::catalog::kinds::{Arn, Kind, Operations, Parent, Spec, Storage, from_j
 use crate::catalog::storage::content::{storable_json, stored_json};
 use crate::catalog::storage::fingerprint::{Fingerprint, RunningSum};
 use crate::catalog::storage::{document, keys};
-use crate::catalog::{Listing, Outcome, Transaction, View};
+use crate::catalog::{Category, Listing, Outcome, Transaction, View};
 use crate::engine::{Reader, Row};
 use crate::model::name::{folded, stored_name};
 use crate::model::{Database, DatabaseIdentifier, Text, Timestamp};
@@ -137,8 +137,12 @@ impl View {
         Ok(self.decode_database(name, row.value())?.target_database)
     }
 
+    /// Whether it has no database, and nothing outside the databases.
     pub(crate) fn is_empty(&self) -> Result<bool> {
-        Ok(self.reader()?.prefix(&self.catalog.0.databases)?.row().is_none())
+        let mut outside =
+            [Category::Definition, Category::Permission].into_iter().flat_map(|each| self.resources(each));
+        Ok(self.reader()?.prefix(&self.catalog.0.databases)?.row().is_none()
+            && outside.next().transpose()?.is_none())
     }
 
     /// Every database, in name order.

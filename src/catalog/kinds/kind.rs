@@ -273,7 +273,10 @@ impl<T> Kind<T> {
             .name()
             .chars()
             .flat_map(|c| c.is_uppercase().then_some(' ').into_iter().chain(c.to_lowercase()));
-        format!("{} {}", words.collect::<String>(), Quoted(name.replace('\n', ".").trim_matches('.')))
+        match name.replace('\n', ".").trim_matches('.') {
+            "" => words.collect(),
+            name => format!("{} {}", words.collect::<String>(), Quoted(name)),
+        }
     }
 
     /// What diffs and the log call one, such as `connection/orders`.

@@ -108,9 +108,13 @@ impl Store {
     /// Stores a rule for all catalogs. Each process that has the store open to write applies it in the
     /// [background](crate::OpenOptions::retention_interval). Setting it makes no commit.
     pub fn set_retention(&self, rule: Retention) -> Result<()> {
-        let [history, versions] = [rule.history, rule.versions].map(|keep| keep.map(|keep| keep.to_string()));
-        self.change_setting(SETTING, |rule| *rule = StoredRule { history, versions })?;
+        self.store_retention(rule)?;
         self.start_background_if_needed()
+    }
+
+    pub(super) fn store_retention(&self, rule: Retention) -> Result<()> {
+        let [history, versions] = [rule.history, rule.versions].map(|keep| keep.map(|keep| keep.to_string()));
+        self.change_setting(SETTING, |rule| *rule = StoredRule { history, versions })
     }
 
     /// Applies the store's rule now, in full. The space is reused; [`Store::compact`] gives it back.

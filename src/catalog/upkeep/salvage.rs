@@ -240,7 +240,7 @@ fn copy_branch(from: &Catalog, target: &Store) -> Result<Vec<String>> {
 impl Store {
     /// Copies the latest state of a damaged store, as far as it can be read, into a new store.
     ///
-    /// Each branch starts anew from the salvaged `main`, with the changes that it had not merged. History, labels, audit runs, the retention rule and the bases of pulls and pushes are not copied. The damaged file is only read, and no
+    /// Each branch starts anew from the salvaged `main`, with the changes that it had not merged. History, labels, audit runs and the bases of pulls and pushes are not copied. The damaged file is only read, and no
     /// program should be writing to it.
     pub fn salvage(damaged: impl AsRef<Path>, new: impl AsRef<Path>) -> Result<SalvageReport> {
         let (damaged, new) = (damaged.as_ref(), new.as_ref());
@@ -287,6 +287,10 @@ impl Store {
                         Quoted(branch.branch())
                     )),
                 }
+            }
+            match tolerate(source.retention())? {
+                Some(rule) => target.store_retention(rule)?,
+                None => losses.push("the retention rule".to_owned()),
             }
             target.sync()?;
             let counts = target.verify()?;

@@ -286,7 +286,11 @@ impl Import {
         let commit = |store: &dyn Fn(&mut Transaction) -> Result<ImportReport>| {
             catalog.write_if_changing(|tx| {
                 tx.set_message(self.options.message.clone().unwrap_or_else(|| "import".to_owned()));
-                store(tx)
+                let mut report = store(tx)?;
+                if report.resources.created + report.resources.updated > 0 {
+                    report.notes.extend(small_kinds::notes_on_hidden_secrets(tx)?);
+                }
+                Ok(report)
             })
         };
         let Some((name, snapshot)) = &self.sole_snapshot else {

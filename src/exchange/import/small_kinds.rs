@@ -10,8 +10,7 @@ use crate::base::error::{Error, Quoted, Result};
 use crate::catalog::kinds::RESOURCE_TAGS;
 use crate::catalog::kinds::jobs::overlaid;
 use crate::catalog::kinds::{COLUMN_STATISTICS, DATABASE_TAGS, Kind, PARTITION_INDEX, Path, from_json};
-use crate::catalog::{Category, Resource, Transaction};
-use crate::catalog::{Outcome, View};
+use crate::catalog::{Category, Resource, Transaction, View};
 use crate::model::Text;
 use crate::model::name::folded;
 use crate::model::secret::HIDDEN;
@@ -115,19 +114,26 @@ impl Other {
                 return Ok(Some(permissions_differ(kind, &key.join("/"))));
             }
         }
-        let is_partial = kind.is_record() && json.to_string().contains(HIDDEN);
-        let outcome = tx.put_object(kind, &parent, json)?;
-        report.of_kind(kind).count(outcome);
-        let lacks_secret = is_partial
-            && outcome != Outcome::Unchanged
-            && (kind.spec.with_secrets)(tx, tx.object(kind, &path)?)?.to_string().contains(HIDDEN);
-        Ok(lacks_secret.then(|| {
-            format!(
-                "the {} has {HIDDEN} in place of a secret; set it, or dump with --secrets",
-                kind.called(&key.join("/"))
-            )
-        }))
+        report.of_kind(kind).count(tx.put_object(kind, &parent, json)?);
+        Ok(None)
     }
+}
+
+/// A note for each object that lacks a secret, as it does after the import of a dump made without them.
+pub(super) fn notes_on_hidden_secrets(view: &View) -> Result<Vec<String>> {
+    let mut notes = Vec::new();
+    for found in view.resources(Category::Definition) {
+        let (kind, name, json) = found?;
+        if let Some(kind) = Kind::named(&kind).filter(|_| json.to_string().contains(HIDDEN))
+            && (kind.spec.with_secrets)(view, json)?.to_string().contains(HIDDEN)
+        {
+            let object = kind.called(&name);
+            notes.push(format!(
+                "the {object} has {HIDDEN} in place of a secret; set it, or dump with --secrets"
+            ));
+        }
+    }
+    Ok(notes)
 }
 
 /// An old dump must not give back access that has been revoked since.

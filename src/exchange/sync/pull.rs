@@ -114,7 +114,7 @@ impl Fetched {
     /// It asks the live catalog about each table that the listings lacked, and the answers are kept.
     /// Calling it before [`Fetched::mirror`] spares other writers the wait for them.
     pub fn pull_conflicts(&self, view: &View) -> Result<Vec<Conflict>> {
-        let known = self.known_to(view)?;
+        let known = self.known_to(view, Side::Ours)?;
         self.check_origin(&known, view)?;
         Ok(self.merge(&known.base, view, Side::Ours)?.conflicts)
     }
@@ -125,7 +125,7 @@ impl Fetched {
     /// If there is a conflict, it fails with [`ErrorKind::Conflict`] and changes nothing. It must be the
     /// transaction's last write, as the commit becomes the new base.
     pub fn mirror(&self, tx: &mut Transaction) -> Result<ImportReport> {
-        let known = self.known_to(tx)?;
+        let known = self.known_to(tx, Side::Ours)?;
         self.check_origin(&known, tx)?;
         let (merge, before) = (self.merge(&known.base, tx, Side::Ours)?, tx.last_commit());
         tx.atomically(|tx| {

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use serde_json::json;
 
 use super::next_base::NextBase;
-use super::record::{Identity, Known};
+use super::record::Known;
 use super::send::Sender;
 use super::{Fetched, Remote};
 use crate::base::error::{Error, ObjectKind, Result};
@@ -78,7 +78,7 @@ impl Fetched {
                 "a Hive Metastore can be pulled from, but not pushed to",
             ));
         }
-        let known = self.known_to(view)?;
+        let known = self.known_to(view, Side::Theirs)?;
         let merge = self.merge(&known.base, view, Side::Theirs)?;
         let databases = known.base.layout.database_names();
         // Where there is no base, what exists is left alone, and does not hold up what is missing.
@@ -345,7 +345,7 @@ impl Push<'_> {
     fn record(&self, remote: &Remote, pending: &BTreeSet<StepAt>) -> Result<()> {
         let next = NextBase::new(self.live, &self.known.base, (self.view, self.view.commit()))?;
         let layout = next.after_push(&self.entries, |entry, step| pending.contains(&(entry, step)))?;
-        let mut identity: Identity = self.known.identity.clone();
+        let mut identity = self.known.identity.clone();
         if identity.account.is_empty() {
             identity.account = remote.account(&remote.databases(json!({}))?);
         }

@@ -1,33 +1,20 @@
-//! What a store remembers of each live catalog: which one it is, and the base.
+//! Choosing the base of a pull or a push from the [records](crate::catalog::history::sync_records) of all branches.
 //!
-//! The records have no history. A restore therefore leaves them alone, and counts as a change made here.
-//! Labels keep the commits that a base points into from being pruned.
+//! A branch goes by the latest record that fits it. The base that a pull leaves is the live state, so it makes all earlier
+//! ones obsolete. The one that a push leaves only adds to the base that it started from, so that must be the latest of all.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::time::SystemTime;
 
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Fetched, format_1};
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::catalog::history::Side;
 use crate::catalog::history::merge::{Base, Layout, Name};
-use crate::catalog::{Collection, Transaction, View};
+use crate::catalog::history::sync_records::{Identity, Record};
+use crate::catalog::{Store, Transaction, View, unless_deleted};
 use crate::model::Text;
-
-const RECORDS: Collection = Collection::Plain(48);
-const PIECE_BYTES: usize = 256 << 10;
-
-/// Tells one live catalog from another.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Identity {
-    /// `None` for AWS, which serves one catalog under several host names.
-    pub(super) endpoint: Option<String>,
-    region: String,
-    /// It is empty while the catalog has shown no database, which is what tells its account.
-    pub(super) account: String,
-}
 
 /// What an [`Identity`] keeps of a URL.
 pub(super) fn own_endpoint(url: &str) -> Option<String> {
@@ -38,72 +25,46 @@ pub(super) fn own_endpoint(url: &str) -> Option<String> {
     (!is_aws).then(|| url.to_owned())
 }
 
-impl fmt::Display for Identity {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let account = if self.account.is_empty() { "an unknown account" } else { &self.account };
-        write!(f, "{} ({account}, {})", self.endpoint.as_deref().unwrap_or("AWS"), self.region)
-    }
+/// The records of all branches, as one of them sees them.
+struct Records {
+    /// For each live catalog, the latest that fits.
+    fitting: Vec<Record>,
+    /// Later ones that do not, latest first, each with the name of its branch.
+    lacking: Vec<(Text, Record)>,
+    next_number: u64,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Record {
-    identity: Identity,
-    was_pulled: bool,
-    /// The live catalog had the base's changes by this time.
-    time: SystemTime,
-    layout: Layout,
-    /// The fingerprint of each commit in the layout. After a backup is restored, its number may be another's.
-    fingerprints: BTreeMap<u64, String>,
-}
-
-fn read_all(view: &View) -> Result<Vec<Record>> {
-    let bytes = view.values(RECORDS)?.concat();
-    if bytes.is_empty() {
-        return Ok(Vec::new());
-    }
-    let records = zstd::decode_all(&bytes[..]).ok().and_then(|json| serde_json::from_slice(&json).ok());
-    records.ok_or_else(|| Error::damaged("the record of pulls and pushes cannot be read"))
-}
-
-fn write_all(tx: &mut Transaction, records: &[Record]) -> Result<()> {
-    let bytes = zstd::bulk::compress(json!(records).to_string().as_bytes(), 3);
-    let bytes = bytes.map_err(|cause| Error::io("compress the record of pulls and pushes", cause))?;
-    let count = tx.values(RECORDS)?.len().max(bytes.len().div_ceil(PIECE_BYTES)) as u32;
-    let mut pieces = bytes.chunks(PIECE_BYTES).map(<[u8]>::to_vec);
-    tx.write_entries(
-        RECORDS,
-        &Vec::from_iter((0..count).map(|at| (at.to_be_bytes().to_vec(), pieces.next()))),
-    )?;
-
-    let start =
-        tx.catalog().own_label(&format!("sync-base/{}/{}/", tx.catalog().account(), tx.catalog().region()));
-    let held = tx.reader()?.labels()?.into_iter().filter(|(name, _)| name.starts_with(&start));
-    let mut labels: BTreeMap<_, _> = held.map(|(name, _)| (name, None)).collect();
-    let commits = records.iter().flat_map(|record| record.fingerprints.keys());
-    labels.extend(commits.map(|commit| (format!("{start}{commit}"), Some(*commit))));
-    labels.into_iter().try_for_each(|(name, commit)| tx.txn().set_label(&name, commit).map(drop))
-}
-
-/// The fingerprint of a commit, which may be the transaction's own. `None` if it is gone.
-fn fingerprint_at(view: &View, commit: u64) -> Result<Option<String>> {
-    if commit == view.commit() {
-        return Ok(Some(view.databases_fingerprint()?.to_string()));
-    }
-    match view.catalog().view_at(commit) {
-        Err(error) if matches!(error.kind(), ErrorKind::Expired | ErrorKind::NotFound) => Ok(None),
-        found => Ok(Some(found?.databases_fingerprint()?.to_string())),
-    }
-}
-
-impl Record {
-    /// Forgets a base that points into a commit that is gone.
-    fn check(&mut self, view: &View) -> Result<()> {
-        for (commit, fingerprint) in self.fingerprints.clone() {
-            if fingerprint_at(view, commit)? != Some(fingerprint) {
-                (self.layout, self.fingerprints) = Default::default();
+impl Records {
+    fn of(view: &View) -> Result<Self> {
+        let (own, mut others) = (view.catalog(), Vec::new());
+        for branch in
+            own.store().on_each_branch()?.iter().filter(|other| other.branch_id() != own.branch_id())
+        {
+            let held = own.on_branch(branch.branch()).and_then(|other| other.view()?.sync_records());
+            others.extend(
+                unless_deleted(held)?.into_iter().flatten().map(|record| (branch.branch().into(), record)),
+            );
+        }
+        let (mut fitting, mut lacking) = (view.sync_records()?, Vec::new());
+        let numbers =
+            fitting.iter().chain(others.iter().map(|(_, record)| record)).map(|record| record.number);
+        let next_number = numbers.max().unwrap_or(0).saturating_add(1);
+        for record in &mut fitting {
+            if !record.is_intact(view)? {
+                (record.layout, record.fingerprints) = Default::default();
             }
         }
-        Ok(())
+        others.sort_by_key(|(_, record)| std::cmp::Reverse(record.number));
+        for (branch, record) in others {
+            if !record.is_later_than_all(&fitting) || !record.is_intact(view)? {
+                continue;
+            } else if record.fits(view)? {
+                record.replace_in(&mut fitting);
+            } else {
+                lacking.push((branch, record));
+            }
+        }
+        Ok(Self { fitting, lacking, next_number })
     }
 }
 
@@ -111,7 +72,7 @@ impl Record {
 #[derive(Debug)]
 pub(super) struct Known {
     pub(super) identity: Identity,
-    pub(super) was_pulled: bool,
+    was_pulled: bool,
     pub(super) base: Base,
     /// The databases that were pulled from elsewhere and not from here, each with where.
     pub(super) foreign: BTreeMap<Text, String>,
@@ -137,58 +98,65 @@ impl Fetched {
         }
     }
 
-    /// The records of a view's branch. Until that has one for this live catalog, it goes by that of `main`.
-    fn records_of(&self, view: &View) -> Result<Vec<Record>> {
-        let (mut records, main) = (read_all(view)?, view.catalog().on_main().view()?);
-        let inherited = if view.is_on_branch_of(&main) { Vec::new() } else { read_all(&main)? };
-        for record in inherited {
-            if records.iter().any(|own| own.identity == record.identity) || !self.is(&record.identity)? {
-                continue;
-            }
-            // What a later base has would pass for something that the branch has deleted.
-            for commit in record.layout.commits() {
-                let has_it =
-                    || Ok::<_, Error>(view.merge_base(&main.catalog().view_at(commit)?)?.commit() == commit);
-                if !self.options.force && !has_it()? {
-                    let message = format!(
-                        "main was pulled or pushed at commit {commit}, which the branch {} does not have; merge main into it first",
-                        view.catalog().branch()
-                    );
-                    return Err(Error::new(ErrorKind::Conflict, message));
-                }
-            }
-            records.push(record);
+    /// Fails if another pull or push has finished since this one read the live catalog.
+    fn check_not_overtaken(&self, record: &Record) -> Result<()> {
+        // A time in the future comes from a clock that was wrong.
+        if self.time < record.time && record.time < SystemTime::now() {
+            let message = "another pull or push has finished since the live catalog was read; try again";
+            return Err(Error::new(ErrorKind::Conflict, message));
         }
-        Ok(records)
+        Ok(())
     }
 
-    /// Reads what the catalog of `view` remembers of this live catalog.
-    pub(super) fn known_to(&self, view: &View) -> Result<Known> {
-        let (mut own, mut foreign) = (None, BTreeMap::new());
-        for record in self.records_of(view)? {
+    /// Fails if a branch cannot do without a later base that another one has. `target` is the side that is to be written.
+    fn check_can_lack(
+        &self,
+        (branch, later): &(Text, Record),
+        view: &View,
+        has_base: bool,
+        target: Side,
+    ) -> Result<()> {
+        // With no base, all that the branch has from `main` would count as its own work.
+        let can_pull = has_base || branch != Store::MAIN;
+        let replaces_it = target == Side::Ours
+            && later.layout.database_names().iter().all(|name| self.options.covers(name));
+        if self.options.force || (can_pull && replaces_it) {
+            return Ok(());
+        }
+        let (own, or_pull) = (view.catalog().branch(), if can_pull { ", or pull all databases" } else { "" });
+        let message = format!(
+            "{branch} was last pulled or pushed with changes that {own} does not have; merge {branch} into it first{or_pull}"
+        );
+        Err(Error::new(ErrorKind::Conflict, message))
+    }
+
+    /// Reads what the catalog of `view` remembers of this live catalog. `target` is the side that is to be written.
+    pub(super) fn known_to(&self, view: &View, target: Side) -> Result<Known> {
+        let (Records { fitting, lacking, .. }, mut own, mut others) = (Records::of(view)?, None, Vec::new());
+        for record in fitting {
             if own.is_none() && self.is(&record.identity)? {
+                self.check_not_overtaken(&record)?;
                 own = Some(record);
-            } else if record.was_pulled {
-                foreign.extend(
-                    record
-                        .layout
-                        .database_names()
-                        .into_iter()
-                        .map(|name| (name, record.identity.to_string())),
-                );
+            } else {
+                others.push(record);
             }
         }
+        for later in lacking {
+            if self.is(&later.1.identity)? {
+                self.check_not_overtaken(&later.1)?;
+                self.check_can_lack(&later, view, own.is_some(), target)?;
+            } else if later.0 == Store::MAIN {
+                others.push(later.1);
+            }
+        }
+        let mut foreign = BTreeMap::new();
+        for record in others.iter().filter(|record| record.was_pulled) {
+            foreign.extend(
+                record.layout.database_names().into_iter().map(|name| (name, record.identity.to_string())),
+            );
+        }
         let (identity, was_pulled, layout) = match own {
-            // A time in the future comes from a clock that was wrong.
-            Some(record)
-                if (self.time..SystemTime::now()).contains(&record.time) && record.time != self.time =>
-            {
-                let message = "another pull or push has finished since the live catalog was read; try again";
-                return Err(Error::new(ErrorKind::Conflict, message));
-            }
-            Some(mut record) => {
-                record.check(view).map(|()| (record.identity, record.was_pulled, record.layout))?
-            }
+            Some(record) => (record.identity, record.was_pulled, record.layout),
             None if foreign.is_empty() => {
                 let layout = format_1::base(self, view.catalog(), &mut foreign)?;
                 (self.identity(), !layout.anchors.is_empty(), layout)
@@ -211,21 +179,16 @@ impl Known {
         layout: Layout,
         overwritten: impl Fn(&Name) -> bool,
     ) -> Result<()> {
-        let mut records = read_all(tx)?;
-        records.retain(|record| record.identity != self.identity && record.identity != identity);
-        for other in &mut records {
-            other.check(tx)?;
+        let Records { fitting: mut records, next_number: number, .. } = Records::of(tx)?;
+        records.retain(|record| record.identity != self.identity);
+        for other in records.iter_mut().filter(|other| other.layout.anchors.keys().any(&overwritten)) {
             other.layout.forget(&overwritten);
+            other.number = number;
         }
         let was_pulled = was_pulled || self.was_pulled;
-        records.push(Record { identity, was_pulled, time, layout, fingerprints: BTreeMap::new() });
-        records.retain(|record| !record.layout.anchors.is_empty());
-        for record in &mut records {
-            let commits = record.layout.commits().into_iter();
-            let fingerprints =
-                commits.map(|commit| Ok((commit, fingerprint_at(tx, commit)?.unwrap_or_default())));
-            record.fingerprints = fingerprints.collect::<Result<_>>()?;
-        }
-        write_all(tx, &records)
+        Record { identity, number, was_pulled, time, layout, fingerprints: BTreeMap::new() }
+            .replace_in(&mut records);
+        records.retain(|record| !(record.identity.account.is_empty() && record.layout.anchors.is_empty()));
+        tx.set_sync_records(records)
     }
 }

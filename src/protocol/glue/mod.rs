@@ -20,6 +20,7 @@ mod operations;
 mod paging;
 mod partitions;
 mod pattern;
+mod recent;
 #[cfg(feature = "registry")]
 mod registry;
 mod request;
@@ -202,7 +203,8 @@ pub struct Glue {
     transitions: Arc<Transitions>,
     pub(crate) authorizer: Option<Arc<dyn Authorizer>>,
     rules: Arc<RuleCache>,
-    rankings: Arc<search::Rankings>,
+    rankings: Arc<recent::Recent<search::Ranking>>,
+    long_filters: Arc<recent::Recent<Option<Arc<crate::language::filter::Filter>>>>,
     #[cfg(feature = "runs")]
     runner: Arc<crate::services::runs::Runner>,
     #[cfg(all(feature = "runs", feature = "crawl"))]
@@ -225,6 +227,7 @@ impl Glue {
             authorizer: None,
             rules: Arc::default(),
             rankings: Arc::default(),
+            long_filters: Arc::default(),
             keys: None,
             #[cfg(feature = "runs")]
             runner: Arc::default(),
@@ -281,12 +284,13 @@ impl Glue {
     /// The same settings on another store, such as a fork.
     #[must_use]
     pub fn on_store(&self, store: Store) -> Self {
-        let (transitions, rules, rankings) = Default::default();
+        let (transitions, rules, rankings, long_filters) = Default::default();
         let glue = Self {
             store,
             transitions,
             rules,
             rankings,
+            long_filters,
             #[cfg(feature = "iceberg")]
             holders: Arc::default(),
             ..self.clone()

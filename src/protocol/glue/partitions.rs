@@ -13,6 +13,9 @@ use crate::model::stream::ObjectWriter;
 use crate::model::{Partition, Text};
 use crate::services::access::guard::ColumnVisibility;
 
+/// Parsing a longer one can take more time than the rest of a page.
+const LONG_FILTER_BYTES: usize = 2048;
+
 /// The answer to a batch: each rejected item's values under `member`, with its error.
 fn errors(rejected: Vec<Rejected>, member: &str, missing: impl Fn(&[Text]) -> String) -> Answer {
     let item = |Rejected { values, error, .. }| {
@@ -87,7 +90,11 @@ pub(super) fn page_of<'c>(call: &'c Call<'c>) -> Outcome<Page<'c>> {
 pub(super) fn query(call: &Call<'_>, page: &Page<'_>, database: &str, table: &str) -> Outcome<Partitions> {
     let (request, is_strict) = (&call.request, call.glue.strict);
     let dialect = if is_strict { Dialect::Strict } else { Dialect::Wire };
-    let mut query = page.view.partitions(database, table).filter_in(dialect, &request.expression)?;
+    let all = page.view.partitions(database, table);
+    let parse = || all.parse_filter(dialect, &request.expression);
+    let is_long = request.expression.len() > LONG_FILTER_BYTES;
+    let filter = if is_long { call.glue.long_filters.get_or(page, parse)? } else { parse()? };
+    let mut query = all.with_filter(filter);
     if is_strict
         && request.next_token.is_empty()
         && let Some(value) = query.first_unfit_value()?

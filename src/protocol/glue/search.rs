@@ -1,13 +1,10 @@
 use std::cmp::Ordering::{Equal, Greater, Less};
-use std::collections::VecDeque;
 use std::sync::Arc;
-
-use parking_lot::Mutex;
 
 use super::call::{Answer, Call};
 use super::databases::is_shown;
 use super::fault::Outcome;
-use super::paging::{Page, Position, SEAL_LEN};
+use super::paging::{Page, Position};
 use super::pattern::passes;
 use super::request::Request;
 use crate::base::error::Result;
@@ -37,25 +34,7 @@ fn names(table: &Table) -> Vec<Text> {
 }
 
 /// The names of a sorted search's matches, in order.
-type Ranking = Arc<[Position]>;
-
-/// Those of the last few searches, so that each page of one need not search and sort again.
-#[derive(Default)]
-pub(super) struct Rankings(Mutex<VecDeque<([u8; SEAL_LEN], Ranking)>>);
-
-impl Rankings {
-    const KEPT: usize = 4;
-
-    fn get_or(&self, id: [u8; SEAL_LEN], rank: impl FnOnce() -> Result<Ranking>) -> Result<Ranking> {
-        if let Some((_, ranking)) = self.0.lock().iter().find(|(own, _)| *own == id) {
-            return Ok(Arc::clone(ranking));
-        }
-        let (ranking, mut kept) = (rank()?, self.0.lock());
-        kept.push_front((id, Arc::clone(&ranking)));
-        kept.truncate(Self::KEPT);
-        Ok(ranking)
-    }
-}
+pub(super) type Ranking = Arc<[Position]>;
 
 pub(super) fn search(call: &mut Call<'_>) -> Answer {
     let (page, search, mut writer) =
@@ -87,7 +66,7 @@ pub(super) fn search(call: &mut Call<'_>) -> Answer {
         ranked.sort_unstable_by(|a, b| if order.sort == "DESC" { b.cmp(a) } else { a.cmp(b) });
         Ok(ranked.into_iter().map(|(.., names)| names).collect())
     };
-    let ranked = if view.is_open() { rank() } else { call.glue.rankings.get_or(page.id()?, rank) }?;
+    let ranked = call.glue.rankings.get_or(&page, rank)?;
     // The number is only a hint, as the ranking may have been made anew under other permissions.
     let is_last = |names: &Position| page.after.as_ref().is_some_and(|after| after.starts_with(names));
     let hinted = page.after_name(2).parse().ok().filter(|at| ranked.get::<usize>(*at).is_some_and(is_last));

@@ -80,7 +80,7 @@ pub(super) fn front(page: &Page<'_>) -> Result<Content> {
         @if !databases.is_empty() {
             (search_form(&address.to("tables")))
             (grid(if shows_counts { &["Database", "#Tables", "Description"] } else { &["Database", "Description"] }, rows))
-        } @else if shows_counts && view.is_empty()? && !page.is_past() { (how_to_fill()) }
+        } @else if shows_counts && view.databases().next().is_none() && !page.is_past() { (how_to_fill()) }
         @else { p .quiet { "There is no database to show." } }
         (pager(address, beyond.and(databases.last()).map(|last| address.with("after", &last.name))))
         (catalogs(page)?)

@@ -26,11 +26,11 @@ pub fn tables(catalog: &Catalog) -> String {
     Vec::from_iter(catalog.view().unwrap().table_names("db").unwrap().map(Result::unwrap)).join(" ")
 }
 
-fn columns(catalog: &Catalog, name: &str) -> String {
+pub fn columns(catalog: &Catalog, name: &str) -> String {
     Vec::from_iter(table(catalog, name).columns().iter().map(|column| column.name.clone())).join(" ")
 }
 
-fn add_column(catalog: &Catalog, name: &str, column: &str) {
+pub fn add_column(catalog: &Catalog, name: &str, column: &str) {
     edit(catalog, |tx| {
         tx.alter_table("db", name, &Alterations::new().add_column(Column::new(column, "int"), Position::Last))
     });
@@ -375,23 +375,6 @@ fn replacing_a_live_table_takes_prune() {
     live.conflicts(&folder, &["push", "--yes"]);
     live.ok(&folder, &["push", "--yes", "--prune"]);
     live.assert_equals(&folder);
-}
-
-#[test]
-fn a_branch_is_pushed_from_the_base_of_main_unless_it_lacks_that() {
-    let (live, folder, store) = mirrored();
-    ["etl", "stale"].into_iter().for_each(|name| drop(folder.ok(&["gluestore", "branch", name])));
-    add_column(&store.on_branch("etl").unwrap(), "t", "mine");
-    add_column(&live.catalog, "t", "theirs");
-    live.ok(&folder, &["--branch", "etl", "push", "--yes"]);
-    assert!(columns(&live.catalog, "t").ends_with("theirs mine"));
-
-    live.ok(&folder, &["pull"]);
-    let push = ["--branch", "stale", "push", "--yes", "--ours"];
-    assert!(live.ends(2, &folder, &push).err.contains("merge main into it first"));
-    folder.ok(&["gluestore", "--branch", "stale", "merge", "main"]);
-    live.ok(&folder, &push);
-    assert!(columns(&live.catalog, "t").ends_with("theirs mine"));
 }
 
 #[test]

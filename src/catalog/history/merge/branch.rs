@@ -183,6 +183,7 @@ impl Merge {
             let scope = tx.merge_scope().to_vec();
             tx.txn().record_merge(&scope, self.theirs.commit(), ancestry)?;
             tx.record(Event::of_catalog(Action::Merged));
+            tx.take_sync_records(self.theirs.sync_records()?, &self.theirs)?;
             message = Some(format!("merge {}", self.theirs.catalog.branch()));
         }
         tx.txn().message = tx.txn().message.take().or(message);

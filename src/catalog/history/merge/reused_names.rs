@@ -1,11 +1,11 @@
 //! Renames of databases that the pairing cannot follow, because one of the two names has meant another database.
 //!
 //! Such databases would be matched by name. That is right only while the other side has left both names alone. Even then
-//! their side's cannot be taken if the old name is in use again, since its tables would come under our database's grants.
+//! their side's cannot be taken if the old name is in use again or we have the new one, since tables would come under another database's grants.
 
 use super::pairing::Group;
 use super::walk::Walk;
-use super::{Conflict, Name, Part, Side};
+use super::{Conflict, Name, OURS, Part, Side};
 use crate::base::error::{IfPresent, Result};
 use crate::catalog::View;
 
@@ -21,7 +21,8 @@ impl Walk<'_> {
                 else {
                     continue;
                 };
-                let mut is_conflict = side == Side::Theirs && pair.sides[own].is_some();
+                let mut is_conflict =
+                    side == Side::Theirs && (pair.sides[own].is_some() || new.is_in(self.sides[OURS])?);
                 for group in groups.iter().filter(|(other, _)| [&pair.base, new].contains(&&other.base)) {
                     is_conflict = is_conflict || self.has_changed(group, side.other())?;
                 }
@@ -31,7 +32,7 @@ impl Walk<'_> {
                 let mut values =
                     [Some(&pair.base), now[0].as_ref(), now[1].as_ref()].map(|name| Some(name?.full()));
                 values[1 + own] = Some(format!(
-                    "{} (another database has had one of these names; merge the rename first, or rename that one)",
+                    "{} (another database has had one of these names, which no flag settles; take the drops and renames a commit at a time, or choose a new name)",
                     new.full()
                 ));
                 self.conflicts.push(Conflict::new(&pair.base, &Part::Definition, "name".to_owned(), values));

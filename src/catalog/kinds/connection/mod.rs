@@ -28,7 +28,7 @@ pub const CONNECTION: Kind<Connection> = Kind::new(&Spec {
     prepare: |draft, json| {
         let given = from_json::<Connection>(json.take())?.checked()?;
         let stored = draft.old.map(|_| draft.view.stored_connection(&given.name)).transpose()?;
-        to_json(Secrets::keep(given, stored)?).map(|whole| *json = whole)
+        to_json(draft.view.storable(Secrets::keep(given, stored)?)?).map(|whole| *json = whole)
     },
     write: Some(|tx, name, json| {
         let mut connection: Connection = from_json(json)?;
@@ -226,7 +226,15 @@ impl View {
     pub(crate) fn holds_connection(&self, given: &Connection) -> Result<bool> {
         let stored = self.connection_with_secrets(&given.name)?;
         Ok(Connection { creation_time: None, last_updated_time: None, last_updated_by: None, ..stored }
-            == given.clone().prepared()?)
+            == self.storable(given.clone().prepared()?)?)
+    }
+
+    /// Drops its credentials while passwords are encrypted. Glue has no encrypted form for them, and they must not stay in clear.
+    fn storable(&self, mut connection: Connection) -> Result<Connection> {
+        if self.password_encryption()?.return_connection_password_encrypted {
+            secrets::drop_credentials(&mut connection);
+        }
+        Ok(connection)
     }
 
     /// Every connection, without its secrets, in name order.
@@ -268,9 +276,8 @@ impl Transaction {
                 }
             }
             connection.encrypt_embedded(|password| encrypt(password).map(Some))?;
-            // Glue has no encrypted form for these, and they must not stay in clear.
-            secrets::drop_credentials(connection);
         }
+        *connection = self.storable(std::mem::take(connection))?;
         Ok(Some(Secrets::take_from(connection)).filter(|secrets| !secrets.is_empty()))
     }
 

@@ -176,7 +176,10 @@ impl Secrets {
             own.token_parameters = own.token_parameters.or(old.token_parameters);
             own.authentication = if lacks_credentials { old.authentication } else { own.authentication };
         } else if lacks_credentials
-            && given.authentication_configuration.as_ref().is_some_and(|new| new["SecretArn"].is_null())
+            && given
+                .authentication_configuration
+                .as_ref()
+                .is_some_and(|new| new["SecretArn"].is_null() && new["AuthenticationType"] != "IAM")
         {
             return Err(ask_again(&"credentials"));
         }

@@ -1,6 +1,7 @@
 //! Listing, counting and explaining a table's partitions.
 
 use std::fmt;
+use std::sync::Arc;
 
 use super::row::RowDecoder;
 use super::walk::{Found, Segment, Walk};
@@ -97,13 +98,22 @@ impl Partitions {
         Ok(None)
     }
 
-    pub(crate) fn filter_in(mut self, dialect: Dialect, expression: &str) -> Result<Self> {
+    pub(crate) fn filter_in(self, dialect: Dialect, expression: &str) -> Result<Self> {
+        self.parse_filter(dialect, expression).map(|filter| self.with_filter(filter))
+    }
+
+    pub(crate) fn parse_filter(&self, dialect: Dialect, expression: &str) -> Result<Option<Arc<Filter>>> {
         let set = self.set.as_ref().map_err(Error::clone)?;
         if self.walk.filter.is_some() {
             return Err(Error::invalid("the query already has a filter; join the two with AND"));
         }
-        self.walk.filter = Filter::parse(expression, set.loaded.definition.keys(), dialect)?;
-        Ok(self)
+        Ok(Filter::parse(expression, set.loaded.definition.keys(), dialect)?.map(Arc::new))
+    }
+
+    /// Takes a filter that was parsed for the same table at the same commit.
+    pub(crate) fn with_filter(mut self, filter: Option<Arc<Filter>>) -> Self {
+        self.walk.filter = filter;
+        self
     }
 
     /// Resumes after the partition with these values, which need not exist any more.

@@ -269,7 +269,7 @@ impl SetWriter<'_> {
         mut spare: impl FnMut(&[Text]) -> Result<bool>,
     ) -> Result<u64> {
         let mut walk = Walk::default();
-        walk.filter = filter;
+        walk.filter = filter.map(Into::into);
         let (mut removed, mut has_more) = (0, true);
         while has_more {
             let (mut matches, mut weight) = (Vec::new(), 0);

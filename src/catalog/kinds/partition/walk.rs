@@ -4,6 +4,7 @@
 //! walk takes the smallest few thousand, its *window*, reads their rows, and then takes the next.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use super::PartitionSet;
 use super::index::split_entry;
@@ -49,7 +50,7 @@ pub(super) enum Found<'a> {
 
 #[derive(Default)]
 pub(super) struct Walk {
-    pub(super) filter: Option<Filter>,
+    pub(super) filter: Option<Arc<Filter>>,
     pub(super) segment: Option<Segment>,
     /// The encoded values to go on from.
     pub(super) from: Vec<u8>,

@@ -102,7 +102,7 @@ impl Manifest {
 impl Backup {
     pub(super) fn damaged(&self, name: &str, what: &str) -> Error {
         let message = format!(
-            "the backup is damaged: {}/{name} {what}; restore another generation, and save again once a bad pack is deleted",
+            "the backup is damaged: {}/{name} {what}; restore an earlier commit with --at, and save again once a bad pack is deleted",
             self.destination
         );
         Error::new(ErrorKind::Damaged, message)

@@ -24,11 +24,17 @@ impl Backup {
         // The first generation that has a commit is the one least likely to have pruned it.
         let first = generations.iter().find(|generation| match &revision {
             Some(Revision::Commit(commit)) => generation.latest_commit >= *commit,
-            Some(Revision::Time(time)) => generation.time > *time,
+            Some(Revision::Time(time)) => generation.time >= *time,
             _ => false,
         });
+        // Those that follow it at the same commit have what takes no commit number, such as labels and branches.
+        let chosen = first.and_then(|first| {
+            let is_level =
+                |later: &&Generation| (later.latest_commit, later.time) == (first.latest_commit, first.time);
+            generations.iter().rfind(|later| is_level(later) && later.oldest_commit <= first.oldest_commit)
+        });
         crate::catalog::store::write_new_store(new.as_ref(), |file| {
-            let store = self.assemble(first.unwrap_or(newest), file)?;
+            let store = self.assemble(chosen.unwrap_or(newest), file)?;
             let latest = *store.history()?.end();
             let commit = revision.map_or(Ok(latest), |revision| store.resolve_on_any_branch(revision))?;
             if commit != latest {

@@ -1,0 +1,102 @@
+//! The base of a pull or a push goes wherever its commits do.
+
+use gluestore::{Keep, Retention};
+
+use super::live::Live;
+use super::merging::{add_column, columns, edit, mirrored, tables};
+use crate::support::{Folder, fill, keyed};
+
+/// Runs commands that are separated by commas.
+#[track_caller]
+fn run(live: &Live, folder: &Folder, commands: &str) {
+    for words in commands.split(", ").map(|command| Vec::from_iter(command.split(' '))) {
+        match words.iter().any(|word| ["pull", "push"].contains(word)) {
+            true => drop(live.ok(folder, &words)),
+            false => drop(folder.ok(&[&["gluestore"], &words[..]].concat())),
+        }
+    }
+}
+
+#[test]
+fn a_branch_is_pushed_from_the_base_of_main_unless_it_lacks_that() {
+    let (live, folder, store) = mirrored();
+    ["etl", "stale"].into_iter().for_each(|name| drop(folder.ok(&["gluestore", "branch", name])));
+    add_column(&store.on_branch("etl").unwrap(), "t", "mine");
+    add_column(&live.catalog, "t", "theirs");
+    live.ok(&folder, &["--branch", "etl", "push", "--yes"]);
+    assert!(columns(&live.catalog, "t").ends_with("theirs mine"));
+
+    live.ok(&folder, &["pull"]);
+    let push = ["--branch", "stale", "push", "--yes", "--ours"];
+    assert!(live.ends(2, &folder, &push).err.contains("merge main into it first"));
+    folder.ok(&["gluestore", "--branch", "stale", "merge", "main"]);
+    live.ok(&folder, &push);
+    assert!(columns(&live.catalog, "t").ends_with("theirs mine"));
+}
+
+#[test]
+fn what_a_merged_branch_has_pulled_is_not_pushed_back() {
+    for steps in [
+        "--branch b pull, merge b",
+        "--branch b pull, merge b, branch b --delete",
+        "--branch b pull, branch c b, branch b --delete, merge c, branch c --delete",
+        "--branch b pull, branch c, --branch c merge b, branch b --delete, merge c, branch c --delete",
+    ] {
+        let (live, folder, store) = mirrored();
+        edit(&live.catalog, |tx| tx.create_table("db", keyed("new", &[])));
+        run(&live, &folder, &format!("branch b, {steps}"));
+        store.store().compact(Retention::new().keep_history(Keep::Count(1))).unwrap();
+        edit(&live.catalog, |tx| tx.delete_table("db", "new"));
+        run(&live, &folder, "push --yes, pull");
+        assert_eq!([&live.catalog, &store].map(tables), ["ice t u"; 2], "{steps}");
+        store.store().verify().unwrap();
+    }
+}
+
+#[test]
+fn what_a_merged_branch_has_pushed_can_be_undone_on_main() {
+    for steps in [
+        "--branch b push --yes, merge b",
+        "--branch b push --yes, merge b, branch b --delete",
+        "merge b, --branch b push --yes",
+        "merge b, --branch b push --yes, branch b --delete",
+        "merge b, push --yes, --branch b push --yes, --branch b pull",
+    ] {
+        let (live, folder, store) = mirrored();
+        run(&live, &folder, "branch b");
+        edit(&store.on_branch("b").unwrap(), |tx| tx.create_table("db", keyed("new", &[])));
+        run(&live, &folder, steps);
+        assert_eq!(tables(&live.catalog), "ice new t u");
+        edit(&store, |tx| tx.delete_table("db", "new"));
+        run(&live, &folder, "push --yes --prune, pull");
+        assert_eq!([&live.catalog, &store].map(tables), ["ice t u"; 2], "{steps}");
+    }
+}
+
+#[test]
+fn a_push_needs_the_latest_base_of_any_branch() {
+    for remedy in ["pull", "merge b", "branch b --delete"] {
+        let (live, folder, store) = mirrored();
+        add_column(&live.catalog, "t", "theirs");
+        run(&live, &folder, "branch b, --branch b pull");
+        add_column(&store, "t", "ours");
+        let refusal = live.ends(2, &folder, &["push", "--yes"]).err;
+        assert!(refusal.contains("merge b into it first, or pull all databases"), "{refusal}");
+        run(&live, &folder, &format!("{remedy}, push --yes, pull"));
+        let expected = if remedy == "merge b" { "ours theirs" } else { "theirs ours" };
+        assert!(columns(&live.catalog, "t").ends_with(expected), "{remedy}");
+        live.assert_equals(&folder);
+    }
+}
+
+#[test]
+fn a_branch_refuses_the_pull_of_another_catalog_as_main_does() {
+    let ((live, folder, _), other) = (mirrored(), Live::start());
+    fill(&other.catalog, &[], []);
+    run(&live, &folder, "branch b");
+    assert!(other.ends(2, &folder, &["--branch", "b", "pull"]).err.contains("was pulled from"));
+
+    run(&other, &folder, "--branch b pull --force, merge b");
+    live.run(&folder, &["push", "--yes", "--prune"]);
+    assert_eq!(tables(&live.catalog), "ice t u");
+}
