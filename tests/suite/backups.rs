@@ -127,6 +127,14 @@ fn a_restore_at_a_commit_has_the_labels_and_branches_that_were_saved_with_it() {
     let restored = Store::open(folder.path("new")).unwrap();
     assert_eq!((restored.labels().unwrap().len(), restored.branches().unwrap().len()), (1, 2));
     backup.save(&restored).unwrap();
+
+    let on_etl =
+        restored.catalog().on_branch("etl").unwrap().write(|tx| tx.delete_database("raw")).unwrap().number();
+    backup.save(&restored).unwrap();
+    restored.delete_branch("etl").unwrap();
+    backup.save(&restored).unwrap();
+    backup.restore(folder.path("with-etl"), Some(on_etl.into())).unwrap();
+    assert_eq!(Store::open(folder.path("with-etl")).unwrap().branches().unwrap()[1].commit, on_etl);
 }
 
 #[test]

@@ -384,6 +384,9 @@ fn a_dry_run_writes_no_file_and_a_restore_warns_of_a_lost_one() {
     sql("DROP DATABASE default CASCADE", &[]);
     std::fs::remove_dir_all(folder.path("lake")).unwrap();
     assert!(
+        folder.run(&["gluestore", "revert", "main"]).err.contains("the metadata file of default.t is gone")
+    );
+    assert!(
         folder
             .run(&["gluestore", "restore", "--to", "2"])
             .err

@@ -1,6 +1,7 @@
 //! CloudFormation.
 
 use gluestore::cloudformation::{Deployment, StackReport, Template};
+use gluestore::history::{Merge, Side};
 use gluestore::model::{Alterations, Database};
 use gluestore::{Catalog, ErrorKind, Result};
 use serde_json::{Value, json};
@@ -249,4 +250,45 @@ Outputs: {Db: {Value: !Ref Db, Export: {Name: shared}}, Url: {Value: !Sub 'x?${K
     deploy_with(&catalog, Deployment::new("other"), other).unwrap();
     let report = catalog.write(|tx| Deployment::new("s").delete(tx)).unwrap();
     assert_eq!((report.number(), report.into_value().warnings.len()), (3, 1));
+}
+
+fn with_tables(tables: &[(&str, &str)]) -> Value {
+    let mut resources =
+        json!({"Db": {"Type": "AWS::Glue::Database", "Properties": {"DatabaseInput": {"Name": "d"}}}});
+    for (name, column) in tables {
+        let input = json!({"Name": name, "StorageDescriptor": {"Columns": [{"Name": "a", "Type": column}]}});
+        resources[name] = json!({"Type": "AWS::Glue::Table", "Properties": {"DatabaseName": {"Ref": "Db"}, "TableInput": input}});
+    }
+    json!({"Resources": resources})
+}
+
+#[test]
+fn a_restore_of_the_catalog_takes_the_stacks_back_with_it() {
+    let catalog = empty();
+    let restore = |commit: u64| catalog.write(|tx| tx.restore_catalog(&catalog.view_at(commit)?)).unwrap();
+    catalog.write(|tx| tx.create_database(Database::new("d"))).unwrap();
+    catalog.write(|tx| tx.delete_database("d")).unwrap();
+    ["int", "bigint"]
+        .into_iter()
+        .for_each(|column| drop(deploy(&catalog, with_tables(&[("t", column)])).unwrap()));
+    restore(3);
+    assert_eq!(
+        changes(&deploy(&catalog, with_tables(&[("t", "bigint")])).unwrap()),
+        "Db Unchanged, t Updated"
+    );
+    restore(1);
+    assert_eq!(kind(catalog.write(|tx| Deployment::new("s").delete(tx))), Some(ErrorKind::NotFound));
+}
+
+#[test]
+fn a_stack_that_both_sides_deployed_keeps_the_tables_of_both() {
+    let main = empty();
+    deploy(&main, with_tables(&[("t", "int")])).unwrap();
+    main.store().create_branch("b", 1).unwrap();
+    let branch = main.on_branch("b").unwrap();
+    deploy(&branch, with_tables(&[("t", "int"), ("u", "int")])).unwrap();
+    deploy(&main, with_tables(&[("t", "int"), ("v", "int")])).unwrap();
+    main.write(|tx| Merge::of_branch(tx, &branch.view()?, Some(Side::Theirs))?.apply(tx)).unwrap();
+    let report = deploy(&main, with_tables(&[("t", "int"), ("u", "int"), ("v", "int")])).unwrap();
+    assert_eq!(changes(&report), "Db Unchanged, t Unchanged, u Unchanged, v Unchanged");
 }

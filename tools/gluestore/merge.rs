@@ -7,6 +7,7 @@ use serde_json::json;
 use crate::common::text::counted;
 use crate::common::{self, Failure, Outcome};
 use crate::undo::Committing;
+use crate::warehouse::WarehouseFlags;
 use crate::{Target, changes, output};
 
 /// What both commands take.
@@ -21,6 +22,8 @@ struct Merging {
     /// Settle each conflict by taking the other side
     #[arg(long)]
     theirs: bool,
+    #[command(flatten)]
+    warehouses: WarehouseFlags,
     #[command(flatten)]
     committing: Committing,
 }
@@ -56,6 +59,7 @@ impl Merging {
         catalog: &Catalog,
         plan: impl Fn(&View, Option<Side>) -> gluestore::Result<Plan>,
     ) -> Outcome {
+        self.warehouses.open()?;
         let prefer = self.ours.then_some(Side::Ours).or(self.theirs.then_some(Side::Theirs));
         let change = |tx: &mut gluestore::Transaction| {
             let plan = plan(tx, prefer)?;
@@ -75,6 +79,10 @@ impl Merging {
         } else {
             let committed = catalog.write(change)?;
             self.report_conflicts(committed.value())?;
+            if committed.changed() {
+                let events = catalog.store().commit_info(committed.number())?.events;
+                self.warehouses.warn_of_lost_metadata(catalog, &events)?;
+            }
             self.committing.report(catalog, &committed)?;
             committed.into_value()
         };

@@ -43,6 +43,11 @@ fn labels_of(branch: &str) -> String {
     format!("branches/{branch}/")
 }
 
+/// The branch that keeps a label for itself, and the rest of the label's name.
+pub(super) fn branch_of_label(label: &str) -> (&str, &str) {
+    label.strip_prefix("branches/").and_then(|rest| rest.split_once('/')).unwrap_or((Store::MAIN, label))
+}
+
 /// For work on every branch, any of which may be deleted meanwhile.
 pub(crate) fn unless_deleted<T>(outcome: Result<T>) -> Result<Option<T>> {
     match outcome {
@@ -95,13 +100,7 @@ impl Store {
         if name == Self::MAIN {
             return Err(Error::invalid("the branch main cannot be deleted"));
         }
-        for catalog in self.catalog().on_branch(name)?.siblings()? {
-            let (records, main) = (catalog.view()?.sync_records()?, catalog.on_main());
-            if !records.is_empty() {
-                let holder = main.view()?;
-                main.write(|tx| tx.take_sync_records(records, &holder))?;
-            }
-        }
+        self.catalog().on_branch(name)?.siblings()?.iter().try_for_each(Catalog::hand_over_sync_records)?;
         self.engine().write(|txn| {
             txn.delete_branch(name)?;
             let labels = txn.reader().labels()?;

@@ -116,7 +116,10 @@ impl Transaction {
                 Restore { tx, past, changed, scope, rewinds: false, action: Action::Restored, grants };
             run(&mut restore)?;
             // A rewind has put the grants of the past back.
-            if restore.rewinds { Ok(()) } else { restore.grants.finish(restore.tx) }
+            if !restore.rewinds {
+                restore.grants.finish(restore.tx)?;
+            }
+            if matches!(scope, Scope::Catalog) { tx.restore_stacks(past) } else { Ok(()) }
         })
     }
 }

@@ -3,22 +3,28 @@
 //! The records have no history. A restore therefore leaves them alone, and counts as a change made here.
 //! Labels keep the commits that a base points into from being pruned.
 //!
-//! A base fits every branch that has those commits. So a merge takes the later of the two sides' records, and `main`
-//! takes those of a merged branch that is deleted. With an older base, what a pull had brought would look like work
-//! to be pushed, and a change that was pushed and then undone here would look like none.
+//! With a base that lacks what a pull has brought, that would look like work to be pushed, and a change that was pushed
+//! and then undone here would look like none. So a base goes wherever its commits do:
+//!
+//! - A branch goes by another's record if it has that one's commits, and the record continues its own.
+//! - A merge stores the other side's record if it continues ours. If the two have parted, ours takes from theirs the base
+//!   of each object that the merge takes.
+//! - The deletion of a branch leaves its records to the branches that go by them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::merge::Layout;
+use super::branches::{branch_of_label, unless_deleted};
+use super::merge::{Layout, Merge};
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::catalog::{Collection, Transaction, View};
+use crate::catalog::{Catalog, Collection, Store, Transaction, View};
 
 const RECORDS: Collection = Collection::Plain(48);
+const LABELS: &str = "sync-base/";
 const PIECE_BYTES: usize = 256 << 10;
 
 /// Tells one live catalog from another.
@@ -47,7 +53,9 @@ pub(crate) struct Record {
     /// The live catalog had the base's changes by this time.
     pub(crate) time: SystemTime,
     pub(crate) layout: Layout,
-    /// The fingerprint of each commit in the layout. After a backup is restored, its number may be another's.
+    /// The commit that the store was at afterwards, or several once records have been joined. A layout that has lost a database need not name it.
+    pub(crate) heads: BTreeSet<u64>,
+    /// The fingerprint of each of those, and of each commit in the layout. After a backup is restored, its number may be another's.
     pub(crate) fingerprints: BTreeMap<u64, String>,
 }
 
@@ -68,9 +76,15 @@ fn fingerprint_at(view: &View, commit: u64) -> Result<Option<String>> {
     then.map(|then| Ok(then.databases_fingerprint()?.to_string())).transpose()
 }
 
+/// Whether a view has a commit, or all that it changed. `fingerprint` is that commit's.
+fn has_changes_of(view: &View, (commit, fingerprint): (&u64, &String)) -> Result<bool> {
+    let common = unless_gone(view.catalog().view_at(*commit).and_then(|then| view.merge_base(&then)))?;
+    common.map_or(Ok(false), |common| Ok(common.databases_fingerprint()?.to_string() == *fingerprint))
+}
+
 impl Record {
     /// Whether the commits that the base points into are still there.
-    pub(crate) fn is_intact(&self, view: &View) -> Result<bool> {
+    fn is_intact(&self, view: &View) -> Result<bool> {
         for (commit, fingerprint) in &self.fingerprints {
             if fingerprint_at(view, *commit)?.as_ref() != Some(fingerprint) {
                 return Ok(false);
@@ -79,24 +93,24 @@ impl Record {
         Ok(true)
     }
 
-    /// Whether a view has each of those commits, or all that it changed. If not, the difference would pass for the view's own work.
-    pub(crate) fn fits(&self, view: &View) -> Result<bool> {
-        for (commit, fingerprint) in &self.fingerprints {
-            let common =
-                unless_gone(view.catalog().view_at(*commit).and_then(|then| view.merge_base(&then)))?;
-            if common
-                .map(|common| common.databases_fingerprint())
-                .transpose()?
-                .is_none_or(|own| own.to_string() != *fingerprint)
-            {
-                return Ok(false);
-            }
-        }
-        Ok(true)
+    /// Whether a view has those commits. If not, what they changed would pass for something that the view has undone.
+    fn fits(&self, view: &View) -> Result<bool> {
+        self.fingerprints.iter().try_fold(true, |all, commit| Ok(all && has_changes_of(view, commit)?))
     }
 
-    pub(crate) fn is_later_than_all(&self, records: &[Self]) -> bool {
-        records.iter().all(|other| other.identity != self.identity || other.number < self.number)
+    /// Whether it was recorded on a branch that had the commits of another.
+    fn descends_from(&self, other: &Self, catalog: &Catalog) -> Result<bool> {
+        let own = self.heads.iter().map(|commit| catalog.view_at(*commit)).collect::<Result<Vec<_>>>()?;
+        let is_in_one =
+            |commit| own.iter().try_fold(false, |any, view| Ok(any || has_changes_of(view, commit)?));
+        other
+            .fingerprints
+            .iter()
+            .try_fold(true, |all, commit| Ok(all && Result::<bool>::from(is_in_one(commit))?))
+    }
+
+    fn continues(&self, own: Option<&Self>, catalog: &Catalog) -> Result<bool> {
+        own.map_or(Ok(true), |own| Ok(self.number > own.number && self.descends_from(own, catalog)?))
     }
 
     /// Takes the place of the record of the same live catalog.
@@ -106,15 +120,120 @@ impl Record {
     }
 }
 
+/// The records of all branches, as one of them sees them.
+#[derive(Default)]
+pub(crate) struct Records {
+    /// For each live catalog, the one that it goes by.
+    pub(crate) current: Vec<Record>,
+    /// Those of `main` whose commits it lacks.
+    pub(crate) lacking: Vec<Record>,
+    /// Above the number of every record.
+    pub(crate) next_number: u64,
+}
+
+impl Records {
+    pub(crate) fn of(view: &View) -> Result<Self> {
+        Self::without(view, None)
+    }
+
+    /// As they will be once a branch has been deleted.
+    fn without(view: &View, deleted: Option<&str>) -> Result<Self> {
+        let (catalog, labels, mut others) = (view.catalog(), view.reader()?.labels()?, Vec::new());
+        let holders = labels
+            .iter()
+            .map(|(label, _)| branch_of_label(label))
+            .filter(|(_, rest)| rest.starts_with(LABELS));
+        for branch in BTreeSet::from_iter(holders.map(|(branch, _)| branch)) {
+            if branch != catalog.branch() && Some(branch) != deleted {
+                let held = unless_deleted(
+                    catalog.on_branch(branch).and_then(|other| other.view()?.own_sync_records()),
+                )?;
+                others.extend(held.into_iter().flatten().map(|record| (record, branch == Store::MAIN)));
+            }
+        }
+        let mut all = Self { current: view.own_sync_records()?, ..Self::default() };
+        let numbers =
+            all.current.iter().chain(others.iter().map(|(record, _)| record)).map(|record| record.number);
+        all.next_number = numbers.max().unwrap_or(0).saturating_add(1);
+        // A backup may have been restored to a commit before them.
+        for own in &mut all.current {
+            if !own.is_intact(view)? || !own.fits(view)? {
+                (own.number, own.layout, own.heads, own.fingerprints) = Default::default();
+            }
+        }
+        others.sort_by_key(|(record, _)| record.number);
+        for (record, is_of_main) in others {
+            if !record.is_intact(view)? || !record.continues(all.find(&record.identity), catalog)? {
+                continue;
+            } else if record.fits(view)? {
+                record.replace_in(&mut all.current);
+            } else if is_of_main {
+                all.lacking.push(record);
+            }
+        }
+        Ok(all)
+    }
+
+    fn find(&self, identity: &Identity) -> Option<&Record> {
+        self.current.iter().find(|record| record.identity == *identity)
+    }
+
+    fn numbers(&self) -> BTreeSet<(String, u64)> {
+        self.current.iter().map(|record| (record.identity.to_string(), record.number)).collect()
+    }
+
+    /// What our side is to store after a merge, if that is new.
+    pub(super) fn after_merge(ours: &View, merge: &Merge) -> Result<Option<Vec<Record>>> {
+        let offered = Self::of(merge.theirs())?.current;
+        if offered.is_empty() {
+            return Ok(None);
+        }
+        let (mut all, catalog) = (Self::of(ours)?, ours.catalog());
+        let before = all.numbers();
+        for theirs in offered {
+            match all.find(&theirs.identity) {
+                own if theirs.continues(own, catalog)? => theirs.replace_in(&mut all.current),
+                Some(own) if !own.descends_from(&theirs, catalog)? => {
+                    let (number, time) = (all.next_number, own.time.max(theirs.time));
+                    let layout = merge.join_bases(own.layout.clone(), theirs.layout, ours)?;
+                    let (was_pulled, heads) =
+                        (own.was_pulled || theirs.was_pulled, &own.heads | &theirs.heads);
+                    Record { number, time, layout, was_pulled, heads, ..own.clone() }
+                        .replace_in(&mut all.current);
+                }
+                _ => {}
+            }
+        }
+        Ok((all.numbers() != before).then_some(all.current))
+    }
+}
+
 impl View {
-    /// Those that its own branch holds.
-    pub(crate) fn sync_records(&self) -> Result<Vec<Record>> {
+    fn own_sync_records(&self) -> Result<Vec<Record>> {
         let bytes = self.values(RECORDS)?.concat();
         if bytes.is_empty() {
             return Ok(Vec::new());
         }
         let records = zstd::decode_all(&bytes[..]).ok().and_then(|json| serde_json::from_slice(&json).ok());
         records.ok_or_else(|| Error::damaged("the record of pulls and pushes cannot be read"))
+    }
+}
+
+impl Catalog {
+    /// Gives a copy to each other branch that goes by a record of this one's, which is about to be deleted.
+    pub(super) fn hand_over_sync_records(&self) -> Result<()> {
+        if self.view()?.own_sync_records()?.is_empty() {
+            return Ok(());
+        }
+        for heir in self.store().on_each_branch()?.iter().filter(|heir| heir.branch_id() != self.branch_id())
+        {
+            let inherit = |tx: &mut Transaction| {
+                let (now, afterwards) = (Records::of(tx)?, Records::without(tx, Some(self.branch()))?);
+                if now.numbers() == afterwards.numbers() { Ok(()) } else { tx.set_sync_records(now.current) }
+            };
+            unless_deleted(self.on_branch(heir.branch()).and_then(|heir| heir.write(inherit)))?;
+        }
+        Ok(())
     }
 }
 
@@ -125,7 +244,8 @@ impl Transaction {
                 Some(known) => Ok((commit, known.clone())),
                 None => Ok((commit, fingerprint_at(self, commit)?.unwrap_or_default())),
             };
-            record.fingerprints = record.layout.commits().into_iter().map(of).collect::<Result<_>>()?;
+            record.fingerprints =
+                (&record.layout.commits() | &record.heads).into_iter().map(of).collect::<Result<_>>()?;
         }
         let bytes = zstd::bulk::compress(json!(records).to_string().as_bytes(), 3);
         let bytes = bytes.map_err(|cause| Error::io("compress the record of pulls and pushes", cause))?;
@@ -137,28 +257,11 @@ impl Transaction {
         )?;
 
         let catalog = self.catalog();
-        let start = catalog.own_label(&format!("sync-base/{}/{}/", catalog.account(), catalog.region()));
+        let start = catalog.own_label(&format!("{LABELS}{}/{}/", catalog.account(), catalog.region()));
         let held = self.reader()?.labels()?.into_iter().filter(|(name, _)| name.starts_with(&start));
         let mut labels: BTreeMap<_, _> = held.map(|(name, _)| (name, None)).collect();
-        for (commit, _) in records.iter().flat_map(|record| &record.fingerprints) {
-            labels
-                .extend(fingerprint_at(self, *commit)?.map(|_| (format!("{start}{commit}"), Some(*commit))));
-        }
+        let commits = records.iter().flat_map(|record| record.fingerprints.keys());
+        labels.extend(commits.map(|commit| (format!("{start}{commit}"), Some(*commit))));
         labels.into_iter().try_for_each(|(name, commit)| self.txn().set_label(&name, commit).map(drop))
-    }
-
-    /// Takes those of another branch's records that are later than its own, and that fit `holder`, whose commits it has or is merging.
-    pub(super) fn take_sync_records(&mut self, offered: Vec<Record>, holder: &View) -> Result<()> {
-        if offered.is_empty() {
-            return Ok(());
-        }
-        let (mut records, mut is_changed) = (self.sync_records()?, false);
-        for record in offered {
-            if record.is_later_than_all(&records) && record.is_intact(holder)? && record.fits(holder)? {
-                record.replace_in(&mut records);
-                is_changed = true;
-            }
-        }
-        if is_changed { self.set_sync_records(records) } else { Ok(()) }
     }
 }

@@ -53,14 +53,7 @@ impl<'a> NextBase<'a> {
 
     /// Leaves the base of a table, or of a database with its tables, as it was.
     fn keep_whole(&mut self, name: &Name) {
-        let is_inside =
-            |other: &Name| other == name || (name.table.is_none() && other.database == name.database);
-        let old = &self.old.layout;
-        self.layout.anchors.insert(name.clone(), old.anchor(name));
-        let anchors = old.anchors.range(name..).take_while(|(other, _)| is_inside(other));
-        self.layout.anchors.extend(anchors.map(|(name, anchor)| (name.clone(), anchor.clone())));
-        let objects = old.objects.range(name..).take_while(|(other, _)| is_inside(other));
-        self.layout.objects.extend(objects.map(|(name, objects)| (name.clone(), objects.clone())));
+        self.layout.copy_whole(&self.old.layout, name);
     }
 
     /// For a table that the store has deleted and the live catalog has.

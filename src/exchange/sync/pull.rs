@@ -114,7 +114,7 @@ impl Fetched {
     /// It asks the live catalog about each table that the listings lacked, and the answers are kept.
     /// Calling it before [`Fetched::mirror`] spares other writers the wait for them.
     pub fn pull_conflicts(&self, view: &View) -> Result<Vec<Conflict>> {
-        let known = self.known_to(view, Side::Ours)?;
+        let known = self.known_to(view)?;
         self.check_origin(&known, view)?;
         Ok(self.merge(&known.base, view, Side::Ours)?.conflicts)
     }
@@ -125,7 +125,7 @@ impl Fetched {
     /// If there is a conflict, it fails with [`ErrorKind::Conflict`] and changes nothing. It must be the
     /// transaction's last write, as the commit becomes the new base.
     pub fn mirror(&self, tx: &mut Transaction) -> Result<ImportReport> {
-        let known = self.known_to(tx, Side::Ours)?;
+        let known = self.known_to(tx)?;
         self.check_origin(&known, tx)?;
         let (merge, before) = (self.merge(&known.base, tx, Side::Ours)?, tx.last_commit());
         tx.atomically(|tx| {
@@ -149,7 +149,7 @@ impl Fetched {
             let commit = if tx.txn().is_commit() { tx.commit() } else { before };
             let layout = NextBase::new(self, &known.base, (tx, commit))?.after_pull(&merge.entries)?;
             let overwritten = |name: &Name| self.options.force && self.options.covers(&name.database);
-            known.store(tx, (known.identity.clone(), true, self.time), layout, overwritten)?;
+            known.store(tx, (known.identity.clone(), true, self.time), (layout, commit), overwritten)?;
             self.label_the_state_before(tx, before).map(|()| report)
         })
     }

@@ -78,7 +78,7 @@ impl Fetched {
                 "a Hive Metastore can be pulled from, but not pushed to",
             ));
         }
-        let known = self.known_to(view, Side::Theirs)?;
+        let known = self.known_to(view)?;
         let merge = self.merge(&known.base, view, Side::Theirs)?;
         let databases = known.base.layout.database_names();
         // Where there is no base, what exists is left alone, and does not hold up what is missing.
@@ -352,7 +352,9 @@ impl Push<'_> {
         let time = if self.changes.is_empty() { self.live.time } else { SystemTime::now() };
         self.view
             .catalog()
-            .write(|tx| self.known.store(tx, (identity, false, time), layout, |_| false))
+            .write(|tx| {
+                self.known.store(tx, (identity, false, time), (layout, self.view.commit()), |_| false)
+            })
             .map(drop)
     }
 }

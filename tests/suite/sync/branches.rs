@@ -1,5 +1,6 @@
 //! The base of a pull or a push goes wherever its commits do.
 
+use gluestore::model::{Database, Partition};
 use gluestore::{Keep, Retention};
 
 use super::live::Live;
@@ -39,7 +40,7 @@ fn what_a_merged_branch_has_pulled_is_not_pushed_back() {
     for steps in [
         "--branch b pull, merge b",
         "--branch b pull, merge b, branch b --delete",
-        "--branch b pull, branch c b, branch b --delete, merge c, branch c --delete",
+        "--branch b pull, branch c b, --branch c rename db.u db.v, --branch c rename db.v db.u, branch b --delete, merge c, branch c --delete",
         "--branch b pull, branch c, --branch c merge b, branch b --delete, merge c, branch c --delete",
     ] {
         let (live, folder, store) = mirrored();
@@ -74,19 +75,62 @@ fn what_a_merged_branch_has_pushed_can_be_undone_on_main() {
 }
 
 #[test]
-fn a_push_needs_the_latest_base_of_any_branch() {
-    for remedy in ["pull", "merge b", "branch b --delete"] {
+fn what_the_live_catalog_has_undone_between_the_pulls_of_two_branches_stays_undone() {
+    for (first, then) in [
+        ("pull", "--branch b pull"),
+        ("pull", "--branch b pull, merge b"),
+        ("--branch b pull", "pull, merge b"),
+        ("--branch b pull", "pull, --branch b merge main, --branch b push --yes --prune, merge b"),
+        ("--branch a pull", "--branch b pull, merge a, merge b"),
+        ("--branch a pull", "--branch b pull, merge b, merge a"),
+        (
+            "--branch a pull",
+            "--branch b pull, --branch a merge b, branch b --delete, merge a, branch a --delete",
+        ),
+    ] {
         let (live, folder, store) = mirrored();
-        add_column(&live.catalog, "t", "theirs");
-        run(&live, &folder, "branch b, --branch b pull");
-        add_column(&store, "t", "ours");
-        let refusal = live.ends(2, &folder, &["push", "--yes"]).err;
-        assert!(refusal.contains("merge b into it first, or pull all databases"), "{refusal}");
-        run(&live, &folder, &format!("{remedy}, push --yes, pull"));
-        let expected = if remedy == "merge b" { "ours theirs" } else { "theirs ours" };
-        assert!(columns(&live.catalog, "t").ends_with(expected), "{remedy}");
+        run(&live, &folder, "branch a, branch b, --branch b pull");
+        edit(&live.catalog, |tx| {
+            tx.create_database(Database::new("brief"))?;
+            tx.create_table("db", keyed("brief", &[]))?;
+            tx.delete_partition("db", "t", &["0"])?;
+            tx.add_partition("db", "t", Partition::new(["7"]))
+        });
+        run(&live, &folder, first);
+        edit(&live.catalog, |tx| {
+            tx.delete_database("brief")?;
+            tx.delete_table("db", "brief")?;
+            tx.create_table("db", keyed("new", &[]))?;
+            tx.delete_partition("db", "t", &["7"])?;
+            tx.add_partitions("db", "t", ["0", "8"].map(|value| Partition::new([value])))
+        });
+        run(&live, &folder, &format!("{then}, push --yes --prune, pull"));
+        assert_eq!(live.writes(), [], "{first}; {then}");
+        assert_eq!(tables(&store), "ice new t u", "{first}; {then}");
         live.assert_equals(&folder);
     }
+}
+
+#[test]
+fn a_merge_does_not_publish_again_what_was_pushed_and_has_been_dropped_since() {
+    let (live, folder, store) = mirrored();
+    run(&live, &folder, "branch b");
+    edit(&store.on_branch("b").unwrap(), |tx| tx.create_table("db", keyed("new", &[])));
+    run(&live, &folder, "--branch b push --yes, pull");
+    edit(&store, |tx| tx.delete_table("db", "new"));
+    run(&live, &folder, "push --yes --prune, merge b, push --yes, pull");
+    assert_eq!([&live.catalog, &store].map(tables), ["ice t u"; 2]);
+}
+
+#[test]
+fn a_store_that_is_restored_to_before_a_merge_does_not_go_by_its_base() {
+    let (live, folder, store) = mirrored();
+    edit(&live.catalog, |tx| tx.create_table("db", keyed("new", &[])));
+    run(&live, &folder, "branch b, --branch b pull");
+    add_column(&store, "t", "ours");
+    run(&live, &folder, "merge b, backup saved, backup saved --restore restored --at 3");
+    live.run(&folder, &["--store", "restored", "push", "--yes", "--prune"]);
+    assert_eq!(tables(&live.catalog), "ice new t u");
 }
 
 #[test]
@@ -99,4 +143,15 @@ fn a_branch_refuses_the_pull_of_another_catalog_as_main_does() {
     run(&other, &folder, "--branch b pull --force, merge b");
     live.run(&folder, &["push", "--yes", "--prune"]);
     assert_eq!(tables(&live.catalog), "ice t u");
+}
+
+#[test]
+fn main_does_not_go_by_a_pull_that_only_dropped_a_database_on_a_branch() {
+    let (live, folder, store) = mirrored();
+    edit(&live.catalog, |tx| tx.create_database(Database::new("brief")));
+    run(&live, &folder, "pull, branch b");
+    edit(&live.catalog, |tx| tx.delete_database("brief"));
+    run(&live, &folder, "--branch b pull --database brief, push --yes, pull");
+    assert_eq!(live.writes(), []);
+    assert!(store.view().unwrap().database("brief").is_err());
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::{Merge, Rules, Side};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::catalog::history::event::{Action, Event};
+use crate::catalog::history::sync_records::Records;
 use crate::catalog::{Catalog, Committed, Transaction, View};
 use crate::engine::{Ancestry, MAIN};
 
@@ -180,10 +181,12 @@ impl Merge {
     pub(super) fn record_parents(&self, tx: &mut Transaction) -> Result<()> {
         let mut message = self.message.clone();
         if let Some(ancestry) = &self.merged {
+            Records::after_merge(tx, self)?
+                .into_iter()
+                .try_for_each(|records| tx.set_sync_records(records))?;
             let scope = tx.merge_scope().to_vec();
             tx.txn().record_merge(&scope, self.theirs.commit(), ancestry)?;
             tx.record(Event::of_catalog(Action::Merged));
-            tx.take_sync_records(self.theirs.sync_records()?, &self.theirs)?;
             message = Some(format!("merge {}", self.theirs.catalog.branch()));
         }
         tx.txn().message = tx.txn().message.take().or(message);

@@ -6,7 +6,7 @@ use super::pairing::Pair;
 use super::{Base, Conflict, Name, Outcome, Part, Side};
 use crate::base::error::{ObjectKind, Result};
 use crate::catalog::kinds::COLUMN_STATISTICS;
-use crate::catalog::{Category, Changed, Collection, Entry, View};
+use crate::catalog::{Category, Changed, Collection, Entry, Transaction, View};
 
 /// What our side takes of one collection.
 pub(super) type Writes = (Collection, Vec<Entry>);
@@ -38,6 +38,10 @@ impl Base {
     }
 }
 
+fn value(view: &View, collection: Collection, key: &[u8]) -> Result<Option<Vec<u8>>> {
+    Ok(view.entry(collection, key)?.map(|row| row.value().to_vec()))
+}
+
 fn conflict(object: ObjectKind, name: &str) -> Conflict {
     let changed = || Some("(changed)".to_owned());
     let conflict = Conflict::new(
@@ -49,7 +53,7 @@ fn conflict(object: ObjectKind, name: &str) -> Conflict {
     Conflict { object, name: Some(name.into()), ..conflict }
 }
 
-/// A merge takes no permissions, so a stack's record must not say that theirs are in place. It keeps the resources that only ours has,
+/// A merge or a restore takes no permissions, so a stack's record must not say that theirs are in place. It keeps the resources that only ours has,
 /// and forgets the hashes of those that differ. The next deployment then carries out both.
 fn to_be_deployed(ours: Option<Vec<u8>>, theirs: Option<Vec<u8>>) -> Option<Vec<u8>> {
     let parsed =
@@ -71,15 +75,26 @@ fn to_be_deployed(ours: Option<Vec<u8>>, theirs: Option<Vec<u8>>) -> Option<Vec<
     Some([&theirs?[..1], new.to_string().as_bytes()].concat())
 }
 
+impl Transaction {
+    /// Gives the stacks their records at `past`, once the catalog has been restored to that.
+    pub(in crate::catalog::history) fn restore_stacks(&mut self, past: &View) -> Result<()> {
+        let permissions = |view: &View| view.collection_summary(Category::Permission.collection());
+        let (mut stacks, has_other_permissions) = (Vec::new(), permissions(self)? != permissions(past)?);
+        for key in Changed::anywhere().entries([self, past], Collection::STACKS)? {
+            let (own, then) =
+                (value(self, Collection::STACKS, &key)?, value(past, Collection::STACKS, &key)?);
+            stacks.push((key, if has_other_permissions { to_be_deployed(own, then) } else { then }));
+        }
+        self.write_entries(Collection::STACKS, &stacks)
+    }
+}
+
 /// The model is taken whole from the one side that has changed it, since its parts name each other by number. Stacks are taken one by one.
 pub(super) fn merge(
     [base, ours, theirs]: [&View; 3],
     prefer: Option<Side>,
     conflicts: &mut Vec<Conflict>,
 ) -> Result<Vec<Writes>> {
-    let value = |view: &View, collection, key: &[u8]| {
-        Ok(view.entry(collection, key)?.map(|row| row.value().to_vec()))
-    };
     let differences = |collection| -> Result<Vec<Entry>> {
         if ours.collection_summary(collection)? == theirs.collection_summary(collection)? {
             return Ok(Vec::new());
@@ -110,10 +125,11 @@ pub(super) fn merge(
     let (mut stacks, has_other_permissions) = (Vec::new(), permissions(base)? != permissions(theirs)?);
     for (key, new) in differences(Collection::STACKS)? {
         let old = value(base, Collection::STACKS, &key)?;
-        if is_taken([old != value(ours, Collection::STACKS, &key)?, old != new], ObjectKind::Stack, "a stack")
-        {
-            let own = value(ours, Collection::STACKS, &key)?;
-            stacks.push((key, if has_other_permissions { to_be_deployed(own, new) } else { new }));
+        let own = value(ours, Collection::STACKS, &key)?;
+        if is_taken([old != own, old != new], ObjectKind::Stack, "a stack") {
+            // What only our side has deployed stays in the catalog, and so in the stack.
+            let is_partial = has_other_permissions || (old != own && new.is_some());
+            stacks.push((key, if is_partial { to_be_deployed(own, new) } else { new }));
         }
     }
     writes.push((Collection::STACKS, stacks));

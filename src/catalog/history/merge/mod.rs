@@ -22,6 +22,7 @@ mod base;
 mod branch;
 mod collections;
 mod conflict;
+mod joined_bases;
 mod members;
 mod object;
 mod pairing;

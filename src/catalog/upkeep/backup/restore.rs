@@ -27,16 +27,28 @@ impl Backup {
             Some(Revision::Time(time)) => generation.time >= *time,
             _ => false,
         });
-        // Those that follow it at the same commit have what takes no commit number, such as labels and branches.
-        let chosen = first.and_then(|first| {
-            let is_level =
-                |later: &&Generation| (later.latest_commit, later.time) == (first.latest_commit, first.time);
-            generations.iter().rfind(|later| is_level(later) && later.oldest_commit <= first.oldest_commit)
-        });
-        crate::catalog::store::write_new_store(new.as_ref(), |file| {
-            let store = self.assemble(chosen.unwrap_or(newest), file)?;
+        let Some(first) = first else { return self.restore_from(newest, new.as_ref(), revision) };
+        // Those that follow it at the same commit have what takes no commit number, such as labels, but may have lost that commit's branch.
+        let is_level =
+            |later: &&Generation| (later.latest_commit, later.time) == (first.latest_commit, first.time);
+        if let Some(last) = generations.iter().rfind(is_level).filter(|last| *last != first) {
+            match self.restore_from(last, new.as_ref(), revision.clone()) {
+                Err(error) if error.kind() == ErrorKind::Expired => {}
+                outcome => return outcome,
+            }
+        }
+        self.restore_from(first, new.as_ref(), revision)
+    }
+
+    fn restore_from(&self, generation: &Generation, new: &Path, revision: Option<Revision>) -> Result<u64> {
+        crate::catalog::store::write_new_store(new, |file| {
+            let store = self.assemble(generation, file)?;
             let latest = *store.history()?.end();
+            let is_numbered = matches!(revision, Some(Revision::Commit(_)));
             let commit = revision.map_or(Ok(latest), |revision| store.resolve_on_any_branch(revision))?;
+            if is_numbered && commit == latest {
+                store.catalog().view_at(commit).map_err(|error| error.within(&self.destination))?;
+            }
             if commit != latest {
                 let rewound = Maintenance::new(store.engine()).rewind_to(commit);
                 rewound.map_err(|error| {
