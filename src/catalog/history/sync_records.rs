@@ -9,6 +9,7 @@
 //! - A branch goes by another's record if it has that one's commits, and the record continues its own.
 //! - A merge stores the other side's record if it continues ours. If the two have parted, ours takes from theirs the base
 //!   of each object that the merge takes.
+//! - A branch other than `main` keeps its last few records, for what is merged or branched from its earlier commits.
 //! - The deletion of a branch leaves its records to the branches that go by them.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -25,6 +26,7 @@ use crate::catalog::{Catalog, Collection, Store, Transaction, View};
 
 const RECORDS: Collection = Collection::Plain(48);
 const LABELS: &str = "sync-base/";
+const MAX_SUPERSEDED: usize = 10;
 const PIECE_BYTES: usize = 256 << 10;
 
 /// Tells one live catalog from another.
@@ -94,7 +96,7 @@ impl Record {
     }
 
     /// Whether a view has those commits. If not, what they changed would pass for something that the view has undone.
-    fn fits(&self, view: &View) -> Result<bool> {
+    pub(crate) fn fits(&self, view: &View) -> Result<bool> {
         self.fingerprints.iter().try_fold(true, |all, commit| Ok(all && has_changes_of(view, commit)?))
     }
 
@@ -151,14 +153,16 @@ impl Records {
                 others.extend(held.into_iter().flatten().map(|record| (record, branch == Store::MAIN)));
             }
         }
-        let mut all = Self { current: view.own_sync_records()?, ..Self::default() };
-        let numbers =
-            all.current.iter().chain(others.iter().map(|(record, _)| record)).map(|record| record.number);
+        let (own, mut all) = (view.own_sync_records()?, Self::default());
+        let numbers = own.iter().chain(others.iter().map(|(record, _)| record)).map(|record| record.number);
         all.next_number = numbers.max().unwrap_or(0).saturating_add(1);
-        // A backup may have been restored to a commit before them.
-        for own in &mut all.current {
-            if !own.is_intact(view)? || !own.fits(view)? {
-                (own.number, own.layout, own.heads, own.fingerprints) = Default::default();
+        for mut record in own {
+            if record.is_intact(view)? && record.fits(view)? {
+                record.replace_in(&mut all.current);
+            } else if all.find(&record.identity).is_none() {
+                // The view is of an earlier commit, or a backup has been restored to one.
+                (record.number, record.layout, record.heads, record.fingerprints) = Default::default();
+                all.current.push(record);
             }
         }
         others.sort_by_key(|(record, _)| record.number);
@@ -209,6 +213,7 @@ impl Records {
 }
 
 impl View {
+    /// Those that have been superseded come first.
     fn own_sync_records(&self) -> Result<Vec<Record>> {
         let bytes = self.values(RECORDS)?.concat();
         if bytes.is_empty() {
@@ -246,6 +251,15 @@ impl Transaction {
             };
             record.fingerprints =
                 (&record.layout.commits() | &record.heads).into_iter().map(of).collect::<Result<_>>()?;
+        }
+        if self.catalog().branch() != Store::MAIN {
+            let mut superseded = Vec::new();
+            for old in self.own_sync_records()? {
+                let is_kept =
+                    records.iter().any(|new| (&new.identity, new.number) == (&old.identity, old.number));
+                superseded.extend((!is_kept && old.is_intact(self)?).then_some(old));
+            }
+            records.splice(..0, superseded.drain(superseded.len().saturating_sub(MAX_SUPERSEDED)..));
         }
         let bytes = zstd::bulk::compress(json!(records).to_string().as_bytes(), 3);
         let bytes = bytes.map_err(|cause| Error::io("compress the record of pulls and pushes", cause))?;

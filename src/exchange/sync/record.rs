@@ -53,7 +53,9 @@ impl Fetched {
 
     /// Reads what the catalog of `view` remembers of this live catalog.
     pub(super) fn known_to(&self, view: &View) -> Result<Known> {
-        let (Records { current, lacking, .. }, mut own, mut others) = (Records::of(view)?, None, Vec::new());
+        let latest = if view.is_open() { view.clone() } else { view.catalog().view()? };
+        let (Records { current, lacking, .. }, mut own, mut others) =
+            (Records::of(&latest)?, None, Vec::new());
         for record in current {
             if own.is_none() && self.is(&record.identity)? {
                 own = Some(record);
@@ -66,10 +68,18 @@ impl Fetched {
             let message = "another pull or push has finished since the live catalog was read; try again";
             return Err(Error::new(ErrorKind::Conflict, message));
         }
+        if !self.options.force && !own.as_ref().map_or(Ok(true), |own| own.fits(view))? {
+            let message = format!(
+                "commit {} is from before the last pull or push, and would undo what that brought; \
+                 revert or restore what is to go and push that, or overwrite the live catalog with --force",
+                view.commit()
+            );
+            return Err(Error::new(ErrorKind::Conflict, message));
+        }
         for record in lacking {
             if !self.is(&record.identity)? {
                 others.push(record);
-            } else if own.is_none() && !self.options.force {
+            } else if own.is_none() && !(self.options.force && self.options.database.is_none()) {
                 // With no base, all that the branch has from `main` would count as its own work.
                 let message = format!(
                     "main was last pulled or pushed with changes that the branch {} does not have; merge main into it first",

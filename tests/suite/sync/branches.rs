@@ -155,3 +155,45 @@ fn main_does_not_go_by_a_pull_that_only_dropped_a_database_on_a_branch() {
     assert_eq!(live.writes(), []);
     assert!(store.view().unwrap().database("brief").is_err());
 }
+
+#[test]
+fn an_earlier_pull_of_a_branch_keeps_its_base() {
+    for steps in
+        ["merge first, push --yes --prune", "--branch c push --yes --prune, merge c, push --yes --prune"]
+    {
+        let (live, folder, _) = mirrored();
+        edit(&live.catalog, |tx| tx.delete_table("db", "u"));
+        run(&live, &folder, "branch b, --branch b pull, label first b, branch c b");
+        edit(&live.catalog, |tx| tx.create_table("db", keyed("u", &[])));
+        run(&live, &folder, &format!("--branch b pull, {steps}, pull"));
+        assert_eq!(live.writes(), [], "{steps}");
+        live.assert_equals(&folder);
+    }
+}
+
+#[test]
+fn a_rename_that_a_branch_has_pushed_is_in_the_base_after_its_merge() {
+    for (rename, table) in [("db.u db.v", "db.v"), ("db other", "other.u")] {
+        let (live, folder, store) = mirrored();
+        run(&live, &folder, &format!("branch b, --branch b rename {rename}, --branch b push --yes --prune"));
+        edit(&store, |tx| tx.create_database(Database::new("more")));
+        run(&live, &folder, "push --yes, merge b");
+        folder.ok(&["gluestore", "sql", &format!("ALTER TABLE {table} ADD COLUMNS (ours int)")]);
+        run(&live, &folder, "push --yes, pull");
+        live.assert_equals(&folder);
+    }
+}
+
+#[test]
+fn a_commit_from_before_the_last_pull_is_pushed_only_by_force() {
+    let (live, folder, store) = mirrored();
+    add_column(&store, "t", "ours");
+    add_column(&live.catalog, "t", "theirs");
+    run(&live, &folder, "label approved, pull");
+    let refusal = live.ends(2, &folder, &["push", "--yes", "--ours", "--at", "approved"]).err;
+    assert!(refusal.contains("commit 2 is from before the last pull"), "{refusal}");
+    run(&live, &folder, "push --yes");
+    assert!(columns(&live.catalog, "t").ends_with("theirs ours"));
+    run(&live, &folder, "push --yes --force --at approved");
+    assert!(!columns(&live.catalog, "t").contains("theirs"));
+}
