@@ -19,6 +19,9 @@ use crate::base::error::Result;
 const PAGE_ROOM: usize = 4060;
 /// Bounds the work of reading one row from a chunk that compresses very well.
 const MAX_DECODED: usize = 48 << 10;
+/// A cache remembers one miss for so many of its bytes. With fewer misses it is slow to follow reads that move to other
+/// chunks, and with more it decodes many in vain when they range over more than it holds.
+const BYTES_PER_MISS: usize = 64 << 10;
 
 #[derive(Clone)]
 struct ByMemory;
@@ -33,13 +36,13 @@ impl Weighter<Checksum, Arc<Run>> for ByMemory {
 pub(super) struct ChunkCache {
     runs: Cache<Checksum, Arc<Run>, ByMemory>,
     /// The start of the checksums of chunks that one row was lately taken from.
-    missed: [AtomicU64; 256],
+    missed: Box<[AtomicU64]>,
 }
 
 impl ChunkCache {
     pub(super) fn new(bytes: usize) -> Self {
         let runs = Cache::with_weighter(bytes / (MAX_DECODED / 2), bytes as u64, ByMemory);
-        Self { runs, missed: std::array::from_fn(|_| AtomicU64::new(0)) }
+        Self { runs, missed: (0..(bytes / BYTES_PER_MISS).max(1)).map(|_| AtomicU64::new(0)).collect() }
     }
 
     fn decoded(&self, key: &[u8], sealed: &[u8]) -> Result<Arc<Run>> {
@@ -54,9 +57,10 @@ impl ChunkCache {
 
     /// A full cache takes a chunk for one row's sake only if that chunk was also wanted a moment ago.
     fn wants(&self, checksum: Checksum) -> bool {
-        let start = u128::from_le_bytes(checksum) as u64;
+        let (start, slot) =
+            (u128::from_le_bytes(checksum) as u64, (u128::from_le_bytes(checksum) >> 96) as usize);
         self.runs.contains_key(&checksum)
-            || self.missed[usize::from(checksum[15])].swap(start, Ordering::Relaxed) == start
+            || self.missed[slot % self.missed.len()].swap(start, Ordering::Relaxed) == start
             || self.runs.weight() < self.runs.capacity() / 16 * 15
     }
 }
