@@ -230,3 +230,23 @@ impl Packer {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_cache_follows_reads_that_go_round_many_other_chunks() {
+        let (cache, mut random) = (ChunkCache::new(256 << 20), fastrand::Rng::with_seed(1));
+        let mut run = Run::default();
+        run.push(b"key", Some(&[0; MAX_DECODED]));
+        let run = Arc::new(run);
+        for _ in 0..20_000 {
+            cache.runs.insert(random.u128(..).to_le_bytes(), Arc::clone(&run));
+        }
+        let others = Vec::from_iter((0..1000).map(|_| random.u128(..).to_le_bytes()));
+        let taken_in_a_round = || others.iter().filter(|checksum| cache.wants(**checksum)).count();
+        assert_eq!(taken_in_a_round(), 0);
+        assert!(taken_in_a_round() > others.len() / 2);
+    }
+}

@@ -7,6 +7,7 @@ mod branches;
 mod live;
 mod merging;
 mod random;
+mod random_branches;
 mod upgrade;
 
 use std::sync::atomic::Ordering;

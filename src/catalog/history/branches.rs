@@ -39,13 +39,15 @@ fn check_name(name: &str) -> Result<()> {
     )))
 }
 
+const BRANCH_LABELS: &str = "branches/";
+
 fn labels_of(branch: &str) -> String {
-    format!("branches/{branch}/")
+    format!("{BRANCH_LABELS}{branch}/")
 }
 
 /// The branch that keeps a label for itself, and the rest of the label's name.
 pub(super) fn branch_of_label(label: &str) -> (&str, &str) {
-    label.strip_prefix("branches/").and_then(|rest| rest.split_once('/')).unwrap_or((Store::MAIN, label))
+    label.strip_prefix(BRANCH_LABELS).and_then(|rest| rest.split_once('/')).unwrap_or((Store::MAIN, label))
 }
 
 /// For work on every branch, any of which may be deleted meanwhile.

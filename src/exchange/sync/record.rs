@@ -79,8 +79,8 @@ impl Fetched {
         for record in lacking {
             if !self.is(&record.identity)? {
                 others.push(record);
-            } else if own.is_none() && !(self.options.force && self.options.database.is_none()) {
-                // With no base, all that the branch has from `main` would count as its own work.
+            } else if !(self.options.force && self.options.database.is_none()) {
+                // What `main` had pulled before the branch got its commits would count as the branch's own work.
                 let message = format!(
                     "main was last pulled or pushed with changes that the branch {} does not have; merge main into it first",
                     view.catalog().branch()
@@ -136,6 +136,6 @@ impl Known {
         }
         .replace_in(&mut records);
         records.retain(|record| !(record.identity.account.is_empty() && record.layout.anchors.is_empty()));
-        tx.set_sync_records(records)
+        tx.set_sync_records(records, Vec::new())
     }
 }

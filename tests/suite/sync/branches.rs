@@ -1,10 +1,10 @@
 //! The base of a pull or a push goes wherever its commits do.
 
-use gluestore::model::{Database, Partition};
-use gluestore::{Keep, Retention};
+use gluestore::model::{Alterations, Database, Partition};
+use gluestore::{Catalog, Keep, Retention};
 
 use super::live::Live;
-use super::merging::{add_column, columns, edit, mirrored, tables};
+use super::merging::{add_column, columns, describe, edit, mirrored, tables};
 use crate::support::{Folder, fill, keyed};
 
 /// Runs commands that are separated by commas.
@@ -21,7 +21,8 @@ fn run(live: &Live, folder: &Folder, commands: &str) {
 #[test]
 fn a_branch_is_pushed_from_the_base_of_main_unless_it_lacks_that() {
     let (live, folder, store) = mirrored();
-    ["etl", "stale"].into_iter().for_each(|name| drop(folder.ok(&["gluestore", "branch", name])));
+    add_column(&store, "u", "ours");
+    run(&live, &folder, "branch etl, branch stale");
     add_column(&store.on_branch("etl").unwrap(), "t", "mine");
     add_column(&live.catalog, "t", "theirs");
     live.ok(&folder, &["--branch", "etl", "push", "--yes"]);
@@ -196,4 +197,95 @@ fn a_commit_from_before_the_last_pull_is_pushed_only_by_force() {
     assert!(columns(&live.catalog, "t").ends_with("theirs ours"));
     run(&live, &folder, "push --yes --force --at approved");
     assert!(!columns(&live.catalog, "t").contains("theirs"));
+}
+
+fn drop_column(catalog: &Catalog, column: &str) {
+    edit(catalog, |tx| tx.alter_table("db", "t", &Alterations::new().drop_column(column)));
+}
+
+#[test]
+fn a_stale_branch_does_not_go_by_the_older_base_of_another() {
+    let (live, folder, _) = mirrored();
+    run(&live, &folder, "branch old, --branch old pull");
+    edit(&live.catalog, |tx| tx.create_table("db", keyed("new", &[])));
+    run(&live, &folder, "pull, branch stale");
+    edit(&live.catalog, |tx| tx.delete_table("db", "new"));
+    run(&live, &folder, "pull");
+    live.run(&folder, &["--branch", "stale", "push", "--yes"]);
+    assert_eq!(tables(&live.catalog), "ice t u");
+}
+
+#[test]
+fn a_merge_of_an_earlier_commit_of_main_leaves_a_branch_stale() {
+    let (live, folder, store) = mirrored();
+    run(&live, &folder, "branch stale");
+    add_column(&store, "t", "ours");
+    edit(&live.catalog, |tx| tx.delete_table("db", "u"));
+    run(&live, &folder, "label approved, pull, --branch stale merge approved");
+    live.run(&folder, &["--branch", "stale", "push", "--yes"]);
+    assert_eq!(tables(&live.catalog), "ice t");
+}
+
+#[test]
+fn what_a_branch_has_pushed_to_a_table_that_main_changed_too_can_be_undone_on_main() {
+    let (live, folder, store) = mirrored();
+    run(&live, &folder, "branch b");
+    add_column(&store.on_branch("b").unwrap(), "t", "x");
+    add_column(&store, "t", "ours");
+    run(&live, &folder, "--branch b push --yes, push --yes, merge b");
+    drop_column(&store, "x");
+    run(&live, &folder, "push --yes --prune, pull");
+    assert_eq!([&live.catalog, &store].map(|catalog| columns(catalog, "t")), ["id ours"; 2]);
+}
+
+#[test]
+fn a_merge_keeps_the_base_of_what_main_has_pushed_since_the_branch_was_pulled() {
+    let (live, folder, store) = mirrored();
+    add_column(&store, "t", "x");
+    edit(&live.catalog, |tx| tx.create_table("db", keyed("new", &[])));
+    run(&live, &folder, "branch b, --branch b pull, push --yes");
+    drop_column(&store.on_branch("b").unwrap(), "x");
+    run(&live, &folder, "merge b, push --yes --prune, pull");
+    assert_eq!([&live.catalog, &store].map(|catalog| columns(catalog, "t")), ["id"; 2]);
+}
+
+#[test]
+fn a_merge_takes_the_base_of_what_both_sides_have_and_the_branch_has_pushed() {
+    let (live, folder, store) = mirrored();
+    add_column(&store, "t", "x");
+    edit(&live.catalog, |tx| tx.create_table("db", keyed("new", &[])));
+    run(&live, &folder, "branch b, --branch b pull, pull, --branch b push --yes, merge b");
+    drop_column(&live.catalog, "x");
+    run(&live, &folder, "push --yes");
+    assert_eq!(columns(&live.catalog, "t"), "id");
+}
+
+#[test]
+fn a_branch_keeps_its_base_however_often_the_one_that_it_started_from_is_pulled() {
+    let (live, folder, store) = mirrored();
+    edit(&live.catalog, |tx| tx.create_table("db", keyed("new", &[])));
+    run(&live, &folder, "branch b, --branch b pull");
+    add_column(&store.on_branch("b").unwrap(), "t", "ours");
+    run(&live, &folder, "branch c b");
+    edit(&live.catalog, |tx| tx.delete_table("db", "new"));
+    for night in 0..15 {
+        describe(&live.catalog, "u", &night.to_string());
+        run(&live, &folder, "--branch b pull");
+    }
+    // Those of main, of c, of the latest pull and of the ten before it.
+    let labels = store.store().labels().unwrap();
+    assert_eq!(labels.iter().filter(|(name, _)| name.starts_with("branches/b/")).count(), 13);
+    store.store().compact(Retention::new().keep_history(Keep::Count(1))).unwrap();
+    run(&live, &folder, "--branch c push --yes");
+    assert_eq!(columns(&live.catalog, "t"), "id ours");
+    assert_eq!(tables(&live.catalog), "ice t u");
+}
+
+#[test]
+fn a_restored_store_pulls_what_a_branch_had_pulled_in_a_commit_that_is_gone() {
+    let (live, folder, _) = mirrored();
+    run(&live, &folder, "branch b, --branch b pull");
+    edit(&live.catalog, |tx| tx.create_table("db", keyed("new", &[])));
+    run(&live, &folder, "--branch b pull, backup saved, backup saved --restore restored --at 1");
+    live.ok(&folder, &["--store", "restored", "pull"]);
 }

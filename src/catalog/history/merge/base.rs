@@ -22,7 +22,7 @@ pub(crate) struct Anchor {
 }
 
 /// Where a base has its objects.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(from = "StoredLayout", into = "StoredLayout")]
 pub(crate) struct Layout {
     /// Every database, and those tables that are not found through their database's anchor. One without

@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use super::{Merge, Rules, Side};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::catalog::history::event::{Action, Event};
-use crate::catalog::history::sync_records::Records;
 use crate::catalog::{Catalog, Committed, Transaction, View};
 use crate::engine::{Ancestry, MAIN};
 
@@ -174,16 +173,23 @@ impl Merge {
 
     pub(super) fn of_nothing(theirs: &View) -> Self {
         let (entries, collections, conflicts, merged, leaves_permissions, message) = Default::default();
-        Self { theirs: theirs.clone(), entries, collections, conflicts, merged, leaves_permissions, message }
+        Self {
+            theirs: theirs.clone(),
+            prefer: None,
+            entries,
+            collections,
+            conflicts,
+            merged,
+            leaves_permissions,
+            message,
+        }
     }
 
     /// Gives the commit its second parent, and a message unless it has one.
     pub(super) fn record_parents(&self, tx: &mut Transaction) -> Result<()> {
         let mut message = self.message.clone();
         if let Some(ancestry) = &self.merged {
-            Records::after_merge(tx, self)?
-                .into_iter()
-                .try_for_each(|records| tx.set_sync_records(records))?;
+            tx.merge_sync_records(self)?;
             let scope = tx.merge_scope().to_vec();
             tx.txn().record_merge(&scope, self.theirs.commit(), ancestry)?;
             tx.record(Event::of_catalog(Action::Merged));

@@ -42,6 +42,20 @@ fn value(view: &View, collection: Collection, key: &[u8]) -> Result<Option<Vec<u
     Ok(view.entry(collection, key)?.map(|row| row.value().to_vec()))
 }
 
+/// The entries that would make a collection of `from` equal to that of `to`.
+fn differences([from, to]: [&View; 2], collection: Collection) -> Result<Vec<Entry>> {
+    if from.collection_summary(collection)? == to.collection_summary(collection)? {
+        return Ok(Vec::new());
+    }
+    let keys = Changed::anywhere().entries([from, to], collection)?;
+    keys.into_iter().map(|key| value(to, collection, &key).map(|value| (key, value))).collect()
+}
+
+fn permissions_differ(one: &View, other: &View) -> Result<bool> {
+    let permissions = Category::Permission.collection();
+    Ok(one.collection_summary(permissions)? != other.collection_summary(permissions)?)
+}
+
 fn conflict(object: ObjectKind, name: &str) -> Conflict {
     let changed = || Some("(changed)".to_owned());
     let conflict = Conflict::new(
@@ -78,11 +92,9 @@ fn to_be_deployed(ours: Option<Vec<u8>>, theirs: Option<Vec<u8>>) -> Option<Vec<
 impl Transaction {
     /// Gives the stacks their records at `past`, once the catalog has been restored to that.
     pub(in crate::catalog::history) fn restore_stacks(&mut self, past: &View) -> Result<()> {
-        let permissions = |view: &View| view.collection_summary(Category::Permission.collection());
-        let (mut stacks, has_other_permissions) = (Vec::new(), permissions(self)? != permissions(past)?);
-        for key in Changed::anywhere().entries([self, past], Collection::STACKS)? {
-            let (own, then) =
-                (value(self, Collection::STACKS, &key)?, value(past, Collection::STACKS, &key)?);
+        let (mut stacks, has_other_permissions) = (Vec::new(), permissions_differ(self, past)?);
+        for (key, then) in differences([self, past], Collection::STACKS)? {
+            let own = value(self, Collection::STACKS, &key)?;
             stacks.push((key, if has_other_permissions { to_be_deployed(own, then) } else { then }));
         }
         self.write_entries(Collection::STACKS, &stacks)
@@ -95,13 +107,6 @@ pub(super) fn merge(
     prefer: Option<Side>,
     conflicts: &mut Vec<Conflict>,
 ) -> Result<Vec<Writes>> {
-    let differences = |collection| -> Result<Vec<Entry>> {
-        if ours.collection_summary(collection)? == theirs.collection_summary(collection)? {
-            return Ok(Vec::new());
-        }
-        let keys = Changed::anywhere().entries([ours, theirs], collection)?;
-        keys.into_iter().map(|key| value(theirs, collection, &key).map(|value| (key, value))).collect()
-    };
     let mut is_taken = |has_changed: [bool; 2], object, name| match (has_changed, prefer) {
         ([true, true], None) => {
             conflicts.push(conflict(object, name));
@@ -118,12 +123,11 @@ pub(super) fn merge(
         && is_taken([models[0] != models[1], models[0] != models[2]], ObjectKind::Governed, "the model")
     {
         for part in Collection::MODEL {
-            writes.push((part, differences(part)?));
+            writes.push((part, differences([ours, theirs], part)?));
         }
     }
-    let permissions = |view: &View| view.collection_summary(Category::Permission.collection());
-    let (mut stacks, has_other_permissions) = (Vec::new(), permissions(base)? != permissions(theirs)?);
-    for (key, new) in differences(Collection::STACKS)? {
+    let (mut stacks, has_other_permissions) = (Vec::new(), permissions_differ(base, theirs)?);
+    for (key, new) in differences([ours, theirs], Collection::STACKS)? {
         let old = value(base, Collection::STACKS, &key)?;
         let own = value(ours, Collection::STACKS, &key)?;
         if is_taken([old != own, old != new], ObjectKind::Stack, "a stack") {

@@ -34,6 +34,7 @@ mod walk;
 pub(crate) use self::apply::writes;
 pub(crate) use self::base::{Anchor, Base, Layout};
 pub use self::conflict::Conflict;
+pub(super) use self::joined_bases::join_bases;
 pub(crate) use self::object::{Name, Object, Part, is_derived};
 use crate::base::error::{ObjectKind, Result};
 use crate::catalog::kinds::Kind;
@@ -185,6 +186,7 @@ impl Rules<'_> {
 #[derive(Debug)]
 pub struct Merge {
     theirs: View,
+    prefer: Option<Side>,
     /// Each database comes before its tables.
     pub(crate) entries: Vec<Entry>,
     collections: Vec<collections::Writes>,
@@ -215,7 +217,7 @@ impl Merge {
 
     pub(crate) fn with_rules(base: &Base, ours: &View, theirs: &View, rules: Rules<'_>) -> Result<Self> {
         let (entries, conflicts) = walk::walk(base, [ours, theirs], rules)?;
-        Ok(Self { entries, conflicts, ..Self::of_nothing(theirs) })
+        Ok(Self { entries, conflicts, prefer: rules.prefer, ..Self::of_nothing(theirs) })
     }
 
     /// Whether it changes the governed model or the record of a stack.
