@@ -274,7 +274,7 @@ fn a_branch_keeps_its_base_however_often_the_one_that_it_started_from_is_pulled(
     }
     // Those of main, of c, of the latest pull and of the ten before it.
     let labels = store.store().labels().unwrap();
-    assert_eq!(labels.iter().filter(|(name, _)| name.starts_with("branches/b/")).count(), 13);
+    assert_eq!(labels.iter().filter(|(name, _)| name.starts_with("branches/b/sync-base/")).count(), 13);
     store.store().compact(Retention::new().keep_history(Keep::Count(1))).unwrap();
     run(&live, &folder, "--branch c push --yes");
     assert_eq!(columns(&live.catalog, "t"), "id ours");
@@ -288,4 +288,61 @@ fn a_restored_store_pulls_what_a_branch_had_pulled_in_a_commit_that_is_gone() {
     edit(&live.catalog, |tx| tx.create_table("db", keyed("new", &[])));
     run(&live, &folder, "--branch b pull, backup saved, backup saved --restore restored --at 1");
     live.ok(&folder, &["--store", "restored", "pull"]);
+}
+
+#[test]
+fn a_push_after_a_merge_keeps_the_live_order_of_columns() {
+    let (live, folder, store) = mirrored();
+    add_column(&live.catalog, "u", "theirs");
+    run(&live, &folder, "branch b, --branch b pull");
+    add_column(&store, "u", "ours");
+    run(&live, &folder, "push --yes, merge b, push --yes");
+    assert_eq!(columns(&live.catalog, "u"), "id theirs ours");
+}
+
+#[test]
+fn a_merge_of_a_drop_does_not_prune_what_a_colleague_has_created_again() {
+    let (live, folder, _) = mirrored();
+    edit(&live.catalog, |tx| tx.delete_table("db", "u").and(tx.delete_partition("db", "t", &["0"])));
+    run(&live, &folder, "branch b, --branch b pull");
+    let noise = [("transient_lastDdlTime", "2")];
+    edit(&live.catalog, |tx| {
+        tx.create_table("db", keyed("u", &[]).parameters(noise))?;
+        tx.add_partition("db", "t", Partition::new(["0"]).parameters(noise))
+    });
+    run(&live, &folder, "pull, merge b, pull, push --yes --prune");
+    assert_eq!(live.writes(), []);
+    live.assert_equals(&folder);
+}
+
+#[test]
+fn a_deleted_branch_leaves_its_heir_the_base_that_it_shared_with_main() {
+    for steps in ["branch b --delete", "--branch c pull, branch b --delete"] {
+        let (live, folder, store) = mirrored();
+        add_column(&live.catalog, "t", "theirs");
+        run(&live, &folder, &format!("branch b, --branch b pull, branch c b, {steps}"));
+        add_column(&store, "u", "ours");
+        run(&live, &folder, "push --yes, merge c");
+        drop_column(&live.catalog, "theirs");
+        run(&live, &folder, "push --yes");
+        assert_eq!(columns(&live.catalog, "t"), "id", "{steps}");
+    }
+}
+
+#[test]
+fn main_does_not_push_what_an_unmerged_branch_has_reverted() {
+    let (live, folder, _) = mirrored();
+    add_column(&live.catalog, "u", "theirs");
+    run(&live, &folder, "branch b, --branch b pull, --branch b revert 2, --branch b pull");
+    run(&live, &folder, "branch b --delete, pull, push --yes");
+    assert_eq!(columns(&live.catalog, "u"), "id theirs");
+}
+
+#[test]
+fn a_merge_of_main_lifts_the_refusal_after_main_has_reverted_its_pull() {
+    let (live, folder, store) = mirrored();
+    run(&live, &folder, "branch b");
+    add_column(&store.on_branch("b").unwrap(), "t", "mine");
+    add_column(&live.catalog, "u", "theirs");
+    run(&live, &folder, "pull, revert 3, --branch b merge main, --branch b push --yes");
 }

@@ -112,7 +112,7 @@ impl Merge {
                 apply.tx.delete_database(&entry.name.database)?;
                 (apply.count)((ObjectKind::Database, Edit::Removed), &entry.name, 1);
             }
-            Ok(())
+            if self.merged.is_some() { apply.tx.merge_sync_records(self) } else { Ok(()) }
         })
     }
 }

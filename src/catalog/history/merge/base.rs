@@ -84,6 +84,16 @@ impl Layout {
         Some(Anchor { commit: *commit, name: Name { database: database.database.clone(), ..name.clone() } })
     }
 
+    /// Whether it has each of a view's databases as an anchor leads to it, with no work left to push.
+    pub(crate) fn has_no_exception_from(&self, view: &View) -> Result<bool> {
+        let is_plain = |(name, anchor): (&Name, &Option<Anchor>)| {
+            name.table.is_none() && anchor.as_ref().is_some_and(|anchor| anchor.name == *name)
+        };
+        Ok(self.anchors.iter().all(is_plain)
+            && self.objects.values().all(BTreeMap::is_empty)
+            && self.database_names() == super::pairing::database_names(view)?)
+    }
+
     pub(crate) fn commits(&self) -> BTreeSet<u64> {
         self.anchors.values().flatten().map(|anchor| anchor.commit).collect()
     }

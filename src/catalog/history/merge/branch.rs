@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::{Merge, Rules, Side};
+use super::{Merge, Rules, Side, THEIRS};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::catalog::history::event::{Action, Event};
+use crate::catalog::history::sync_records::Records;
 use crate::catalog::{Catalog, Committed, Transaction, View};
 use crate::engine::{Ancestry, MAIN};
 
@@ -138,6 +139,8 @@ impl Merge {
         for branch in merged.ahead_of(&own).filter(|branch| *branch != MAIN && !sides.contains(branch)) {
             is_new = is_new || ours.catalog.store().engine().reader()?.branch(branch)?.is_some();
         }
+        // A pull that `main` has undone leaves nothing to merge, but the branch cannot be pushed without its commit.
+        is_new = is_new || (sides[THEIRS] == MAIN && !Records::of(ours)?.lacking.is_empty());
         Ok(Self { merged: is_new.then_some(merged), ..merge })
     }
 
@@ -189,7 +192,6 @@ impl Merge {
     pub(super) fn record_parents(&self, tx: &mut Transaction) -> Result<()> {
         let mut message = self.message.clone();
         if let Some(ancestry) = &self.merged {
-            tx.merge_sync_records(self)?;
             let scope = tx.merge_scope().to_vec();
             tx.txn().record_merge(&scope, self.theirs.commit(), ancestry)?;
             tx.record(Event::of_catalog(Action::Merged));

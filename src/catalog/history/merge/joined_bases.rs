@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use super::parts::is_equal;
 use super::{Base, Layout, Merge, Name, Object, Part, Side, members};
 use crate::base::error::Result;
-use crate::catalog::Changed;
+use crate::catalog::{Changed, View};
 use crate::model::Text;
 
 impl Name {
@@ -112,8 +112,8 @@ fn agree(bases: [&Base; 2], name: &Name) -> Result<bool> {
 struct Join<'a> {
     /// The shared base, ours and theirs.
     bases: [&'a Base; 3],
-    /// The side that was pulled or pushed last.
-    later: Side,
+    /// The merged content. Of what one base has deleted and the other changed, the new one has what this has, so that a push sends neither.
+    content: &'a View,
     /// The side whose value stands where both have changed one.
     winner: Side,
     layout: Layout,
@@ -136,7 +136,11 @@ impl Join<'_> {
         } else if agree([shared, ours], name)? {
             return self.take_theirs(name);
         } else if !(ours.has(name)? && theirs.has(name)?) {
-            return if self.winner == Side::Theirs { self.take_theirs(name) } else { Ok(()) };
+            return if theirs.has(name)? == name.is_in(self.content)? {
+                self.take_theirs(name)
+            } else {
+                Ok(())
+            };
         }
         for part in parts_to_compare([ours, theirs], name)? {
             self.part(name, part)?;
@@ -156,10 +160,14 @@ impl Join<'_> {
             _ if is_same(0, 1) => objects[2].clone(),
             [Some(shared), Some(ours), Some(theirs)] => {
                 let json = [shared, ours, theirs].map(Object::to_mergeable_json);
-                let merged = members::merge(&json, Some(winner), self.later.other()).0;
+                // Columns come in the order that the merge of the content gives them, or a push would move them.
+                let merged = members::merge(&json, Some(winner), Side::Ours).0;
                 theirs.like(merged).ok().or_else(|| objects[winner].clone())
             }
-            _ => objects[winner].clone(),
+            [None, ..] => objects[winner].clone(),
+            [_, ours, theirs] => {
+                Object::read(self.content, owner, &part)?.and(ours.clone().or(theirs.clone()))
+            }
         };
         self.layout.objects.entry(owner.clone()).or_default().insert(part, joined);
         Ok(())
@@ -169,11 +177,12 @@ impl Join<'_> {
 /// `bases` are the shared one, ours and theirs. Where both have changed a value, the base follows the side that `merge` preferred, or else the `later` one.
 pub(in crate::catalog::history) fn join_bases(
     bases: [&Base; 3],
+    content: &View,
     later: Side,
     merge: Option<&Merge>,
 ) -> Result<Layout> {
     let winner = merge.and_then(|merge| merge.prefer).unwrap_or(later);
-    let mut join = Join { bases, later, winner, layout: bases[1].layout.clone() };
+    let mut join = Join { bases, content, winner, layout: bases[1].layout.clone() };
     for database in &bases[1].layout.database_names() | &bases[2].layout.database_names() {
         join.whole(&Name::database(&database))?;
     }

@@ -17,7 +17,8 @@
 mod record;
 mod storage;
 
-use std::collections::BTreeSet;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub(crate) use self::record::{Identity, Record};
 use super::branches::unless_deleted;
@@ -34,8 +35,25 @@ pub(crate) struct Records {
     pub(crate) lacking: Vec<Record>,
     /// Above the number of every record.
     pub(crate) next_number: u64,
-    /// All whose commits are still there.
-    intact: Vec<Record>,
+    /// Those of all branches, the latest first.
+    stored: Vec<Record>,
+}
+
+/// For each live catalog, the last of one branch's records whose commits the view has.
+fn last_that_fit<'r>(
+    records: impl DoubleEndedIterator<Item = &'r Record>,
+    view: &View,
+) -> Result<Vec<Record>> {
+    let mut found = Vec::<Record>::new();
+    for record in records.rev() {
+        if found.iter().all(|later| later.identity != record.identity)
+            && record.fits(view)?
+            && record.is_intact(view)?
+        {
+            found.insert(0, record.clone());
+        }
+    }
+    Ok(found)
 }
 
 impl Records {
@@ -46,34 +64,30 @@ impl Records {
     /// As they will be once a branch has been deleted.
     fn without(view: &View, deleted: Option<&str>) -> Result<Self> {
         let (own, mut others) = (view.own_sync_records()?, view.sync_records_of_others()?);
-        others.retain(|(_, branch)| Some(branch.as_str()) != deleted);
-        others.sort_by_key(|(record, _)| record.order());
-        let mut all = Self::default();
-        let numbers = own.iter().chain(others.iter().map(|(record, _)| record)).map(|record| record.number);
-        all.next_number = numbers.max().unwrap_or(0).saturating_add(1);
+        others.retain(|(branch, _)| Some(branch.as_str()) != deleted);
+        let (mut all, mut borrowed) =
+            (Self { current: last_that_fit(own.iter(), view)?, ..Self::default() }, Vec::new());
         for record in &own {
-            let is_intact = record.is_intact(view)?;
-            all.intact.extend(is_intact.then(|| record.clone()));
-            if is_intact && record.fits(view)? {
-                record.clone().replace_in(&mut all.current);
-            } else if all.find(&record.identity).is_none() {
+            if all.find(&record.identity).is_none() {
                 // The view is of an earlier commit, or a backup has been restored to one.
                 let (number, layout, heads, fingerprints) = Default::default();
                 all.current.push(Record { number, layout, heads, fingerprints, ..record.clone() });
             }
         }
-        for (record, branch) in others {
-            if !record.is_intact(view)? {
-                continue;
+        let latest = BTreeMap::from_iter(own.iter().map(|record| (&record.identity, record.order())));
+        for (branch, records) in &others {
+            let later = records.iter().filter(|record| latest.get(&record.identity) < Some(&record.order()));
+            borrowed.extend(last_that_fit(later, view)?);
+            for record in records.iter().filter(|_| branch == Store::MAIN) {
+                all.lacking.extend((record.is_intact(view)? && !record.fits(view)?).then(|| record.clone()));
             }
-            all.intact.push(record.clone());
-            let is_later =
-                |known: &Record| known.identity != record.identity || known.order() < record.order();
-            if !record.fits(view)? {
-                all.lacking.extend((branch == Store::MAIN).then_some(record));
-            } else if own.iter().chain(&all.current).all(is_later) {
-                all.with(record, view.catalog(), None)?.replace_in(&mut all.current);
-            }
+        }
+        all.stored = others.into_iter().flat_map(|(_, records)| records).chain(own).collect();
+        all.stored.sort_by_key(|record| Reverse(record.order()));
+        all.next_number = all.stored.first().map_or(0, |record| record.number).saturating_add(1);
+        borrowed.sort_by_key(|record| Reverse(record.order()));
+        for record in borrowed {
+            all.with(record, view, None)?.replace_in(&mut all.current);
         }
         for record in std::mem::take(&mut all.lacking) {
             if !all.find(&record.identity).map_or(Ok(false), |own| own.has_seen_main_of(view))? {
@@ -91,21 +105,23 @@ impl Records {
         self.current.iter().map(Record::key).collect()
     }
 
-    /// The record to go by once the commits of `theirs` are there too, which `merge` may have brought.
-    fn with(&self, theirs: Record, catalog: &Catalog, merge: Option<&Merge>) -> Result<Record> {
+    /// The record to go by in a view that has the commits of `theirs` too, which `merge` may have just brought.
+    fn with(&self, theirs: Record, view: &View, merge: Option<&Merge>) -> Result<Record> {
+        let catalog = view.catalog();
         let Some(own) = self.find(&theirs.identity) else { return Ok(theirs) };
         if own.key() == theirs.key() || own.continues(&theirs, catalog)? {
             return Ok(own.clone());
         } else if theirs.continues(own, catalog)? {
             return Ok(theirs);
         }
-        let mut common: Option<&Record> = None;
-        for record in self.intact.iter().filter(|record| record.identity == own.identity) {
-            if common.is_none_or(|common| common.order() < record.order())
-                && own.continues(record, catalog)?
+        let mut common = None;
+        for record in self.stored.iter().filter(|record| record.identity == own.identity) {
+            if own.continues(record, catalog)?
                 && theirs.continues(record, catalog)?
+                && record.is_intact(view)?
             {
                 common = Some(record);
+                break;
             }
         }
         let open = |record: Option<&Record>| {
@@ -117,7 +133,12 @@ impl Records {
             number: own.number.max(theirs.number),
             was_pulled: own.was_pulled || theirs.was_pulled,
             time: own.time.max(theirs.time),
-            layout: join_bases([&open(common)?, &open(Some(own))?, &open(Some(&theirs))?], later, merge)?,
+            layout: join_bases(
+                [&open(common)?, &open(Some(own))?, &open(Some(&theirs))?],
+                view,
+                later,
+                merge,
+            )?,
             heads: &own.heads | &theirs.heads,
             fingerprints: own.fingerprints.clone().into_iter().chain(theirs.fingerprints).collect(),
         })
@@ -134,26 +155,39 @@ impl Transaction {
         let (before, mut after) = (Records::of(self)?, Records::default());
         after.current.clone_from(&before.current);
         for theirs in &offered {
-            before.with(theirs.clone(), self.catalog(), Some(merge))?.replace_in(&mut after.current);
+            before.with(theirs.clone(), self, Some(merge))?.replace_in(&mut after.current);
         }
         if after.keys() == before.keys() { Ok(()) } else { self.set_sync_records(after.current, offered) }
     }
 }
 
 impl Catalog {
-    /// Gives a copy to each other branch that goes by a record of this one's, which is about to be deleted.
+    /// Gives copies to each other branch that goes by a record of this one's, which is about to be deleted, or has done so.
     pub(super) fn hand_over_sync_records(&self) -> Result<()> {
-        if self.view()?.own_sync_records()?.is_empty() {
+        let own = self.view()?.own_sync_records()?;
+        if own.is_empty() {
             return Ok(());
         }
         for heir in self.store().on_each_branch()?.iter().filter(|heir| heir.branch_id() != self.branch_id())
         {
             let inherit = |tx: &mut Transaction| {
                 let (now, afterwards) = (Records::of(tx)?, Records::without(tx, Some(self.branch()))?);
-                if now.keys() == afterwards.keys() {
-                    Ok(())
+                // A later merge with a third branch starts from one of these.
+                let (has, mut earlier) = (tx.own_sync_records()?, Vec::new());
+                let goes_by_one = now.keys() != afterwards.keys();
+                if tx.catalog().branch() != Store::MAIN && (goes_by_one || !has.is_empty()) {
+                    for record in own.iter().filter(|record| !record.is_among(&has)) {
+                        if record.fits(tx)?
+                            && now.find(&record.identity).is_some_and(|own| record.order() < own.order())
+                        {
+                            earlier.push(record.clone());
+                        }
+                    }
+                }
+                if goes_by_one || !earlier.is_empty() {
+                    tx.set_sync_records(now.current, earlier)
                 } else {
-                    tx.set_sync_records(now.current, Vec::new())
+                    Ok(())
                 }
             };
             unless_deleted(self.on_branch(heir.branch()).and_then(|heir| heir.write(inherit)))?;

@@ -59,15 +59,18 @@ pub(super) fn fingerprint_at(view: &View, commit: u64) -> Result<Option<String>>
     then.map(|then| Ok(then.databases_fingerprint()?.to_string())).transpose()
 }
 
-/// Whether a view has a commit, or all that it changed. `fingerprint` is that commit's.
-fn has_changes_of(view: &View, commit: u64, fingerprint: &str) -> Result<bool> {
-    let common = unless_gone(view.catalog().view_at(commit).and_then(|then| view.merge_base(&then)))?;
-    common.map_or(Ok(false), |common| Ok(common.databases_fingerprint()?.to_string() == fingerprint))
-}
-
 impl Record {
     fn all_commits(&self, mut holds: impl FnMut(u64, &str) -> Result<bool>) -> Result<bool> {
         self.fingerprints.iter().try_fold(true, |all, (commit, known)| Ok(all && holds(*commit, known)?))
+    }
+
+    /// Whether a view has one of its commits, or all that this changed. `fingerprint` is the commit's.
+    fn is_commit_in(&self, view: &View, commit: u64, fingerprint: &str) -> Result<bool> {
+        let common = unless_gone(view.catalog().view_at(commit).and_then(|then| view.merge_base(&then)))?;
+        let Some(common) = common else { return Ok(false) };
+        // A commit that undoes a pull has the content from before it. Its record differs from that content, by work to be pushed.
+        Ok(common.databases_fingerprint()?.to_string() == fingerprint
+            && (common.settled_commit() == Some(commit) || self.layout.has_no_exception_from(&common)?))
     }
 
     /// Whether the commits that the base points into are still there.
@@ -77,7 +80,12 @@ impl Record {
 
     /// Whether a view has those commits. If not, what they changed would pass for something that the view has undone.
     pub(crate) fn fits(&self, view: &View) -> Result<bool> {
-        self.all_commits(|commit, known| has_changes_of(view, commit, known))
+        self.all_commits(|commit, known| self.is_commit_in(view, commit, known))
+    }
+
+    /// Quicker than [`Record::is_intact`], and blind to a number that a restored store has given to another commit.
+    pub(super) fn is_pruned(&self, catalog: &Catalog) -> Result<bool> {
+        Ok(!self.all_commits(|commit, _| Ok(unless_gone(catalog.view_at(commit))?.is_some()))?)
     }
 
     fn head_views(&self, catalog: &Catalog) -> Result<Vec<View>> {
@@ -91,7 +99,7 @@ impl Record {
         }
         let own = self.head_views(catalog)?;
         other.all_commits(|commit, known| {
-            own.iter().try_fold(false, |any, view| Ok(any || has_changes_of(view, commit, known)?))
+            own.iter().try_fold(false, |any, view| Ok(any || other.is_commit_in(view, commit, known)?))
         })
     }
 
@@ -111,6 +119,10 @@ impl Record {
 
     pub(super) fn key(&self) -> (&Identity, u64, &BTreeSet<u64>) {
         (&self.identity, self.number, &self.heads)
+    }
+
+    pub(super) fn is_among(&self, records: &[Self]) -> bool {
+        records.iter().any(|other| other.key() == self.key())
     }
 
     /// Takes the place of the record of the same live catalog.

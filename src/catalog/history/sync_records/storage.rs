@@ -27,8 +27,8 @@ impl View {
         records.ok_or_else(|| Error::damaged("the record of pulls and pushes cannot be read"))
     }
 
-    /// Each with the name of its branch.
-    pub(super) fn sync_records_of_others(&self) -> Result<Vec<(Record, String)>> {
+    /// By the name of each branch that has any.
+    pub(super) fn sync_records_of_others(&self) -> Result<Vec<(String, Vec<Record>)>> {
         let (catalog, labels, mut others) = (self.catalog(), self.reader()?.labels()?, Vec::new());
         let holders = labels
             .iter()
@@ -37,7 +37,7 @@ impl View {
         for branch in BTreeSet::from_iter(holders.map(|(branch, _)| branch)) {
             let held =
                 unless_deleted(catalog.on_branch(branch).and_then(|other| other.view()?.own_sync_records()))?;
-            others.extend(held.into_iter().flatten().map(|record| (record, branch.to_owned())));
+            others.extend(held.map(|records| (branch.to_owned(), records)));
         }
         Ok(others)
     }
@@ -45,18 +45,17 @@ impl View {
     /// The records that its branch has gone by or `merged`, other than those that it is to go by now.
     fn superseded_by(&self, new: &[Record], merged: Vec<Record>) -> Result<Vec<Record>> {
         let mut earlier = self.own_sync_records()?;
-        let is_among =
-            |records: &[Record], record: &Record| records.iter().any(|own| own.key() == record.key());
         for record in Records::of(self)?.current {
-            if !is_among(&earlier, &record) {
+            if !record.is_among(&earlier) {
                 earlier.push(record);
             }
         }
-        // The last that fits a commit counts there, and a merged record was never that one.
         for record in merged {
-            if !is_among(&earlier, &record) {
-                let last = earlier.iter().rposition(|own| own.identity == record.identity);
-                earlier.insert(last.unwrap_or(0), record);
+            if !record.is_among(&earlier) {
+                // The last that fits a commit counts there, so the one that the branch has gone by stays last.
+                let is_same = |own: &Record| own.identity == record.identity;
+                let next = earlier.iter().position(|own| is_same(own) && own.order() > record.order());
+                earlier.insert(next.or(earlier.iter().rposition(is_same)).unwrap_or(0), record);
             }
         }
         let mut kept = Vec::<Record>::new();
@@ -66,8 +65,8 @@ impl View {
                 before.is_some_and(|before| before.heads == record.heads && before.layout == record.layout);
             if !is_repeated
                 && !record.heads.is_empty()
-                && !is_among(new, &record)
-                && record.is_intact(self)?
+                && !record.is_among(new)
+                && !record.is_pruned(self.catalog())?
             {
                 kept.push(record);
             }
@@ -95,7 +94,7 @@ impl View {
 }
 
 impl Transaction {
-    /// `merged` are the records of a branch that is being merged into this one.
+    /// `merged` are records of another branch whose commits this one has.
     pub(crate) fn set_sync_records(&mut self, mut records: Vec<Record>, merged: Vec<Record>) -> Result<()> {
         for record in &mut records {
             let of = |commit| match record.fingerprints.get(&commit) {
