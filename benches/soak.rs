@@ -1,5 +1,6 @@
 //! 64 clients on one server under a retention rule, beside backups, checks and compactions. Every write is read back,
 //! and memory and file size must be level in the second half. It runs for an hour, or for the number of seconds given.
+//! The rule keeps 30 seconds of writes, so the file follows their rate, and the run needs a steady share of the machine.
 
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../tests/suite/wire.rs"]
@@ -7,6 +8,7 @@ mod wire;
 
 use std::path::Path;
 use std::process::Command;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use gluestore::model::Database;
@@ -17,14 +19,14 @@ use crate::wire::{Served, Tenant};
 
 const CLIENTS: u64 = 64;
 
-/// Returns how many writes it made.
-fn work(server: &Served, tenant: &mut Tenant, until: Instant) -> u64 {
+fn work(server: &Served, tenant: &mut Tenant, until: Instant, all_writes: &AtomicU64) {
     let (mut connection, mut writes) = (server.connect(), 0_u64);
     while Instant::now() < until {
         let (status, body) = tenant.write(&mut connection).unwrap();
         assert_eq!(status, 200, "{body}");
         tenant.check(&mut connection).unwrap();
         writes += 1;
+        all_writes.fetch_add(1, Ordering::Relaxed);
         if writes.is_multiple_of(10) {
             // The token of the next page is abandoned.
             let page =
@@ -32,7 +34,6 @@ fn work(server: &Served, tenant: &mut Tenant, until: Instant) -> u64 {
             assert_eq!(page.0, 200, "{}", page.1);
         }
     }
-    writes
 }
 
 /// Runs an operator's commands in 60 rounds. Compaction comes only twice in each quarter, so that the file has time to grow.
@@ -82,24 +83,28 @@ fn main() {
     let (mut server, mut tenants) =
         (Served::start(&path, &[]), Vec::from_iter((0..CLIENTS).map(Tenant::new)));
     let (began, mut largest) = (Instant::now(), [[0.0_f64; 2]; 4]);
-    let writes: u64 = std::thread::scope(|scope| {
-        let clients = Vec::from_iter(
-            tenants.iter_mut().map(|tenant| scope.spawn(|| work(&server, tenant, began + length))),
-        );
-        scope.spawn(|| maintain(&path, began, length));
-        while let Some(quarter) = largest.get_mut((4.0 * began.elapsed().div_duration_f64(length)) as usize) {
-            quarter.iter_mut().zip(measure(&server, &path)).for_each(|(most, now)| *most = most.max(now));
-            std::thread::sleep(Duration::from_millis(200));
+    let (new_writes, mut writes) = (AtomicU64::new(0), [0_u64; 4]);
+    std::thread::scope(|scope| {
+        for tenant in &mut tenants {
+            scope.spawn(|| work(&server, tenant, began + length, &new_writes));
         }
-        clients.into_iter().map(|client| client.join().unwrap()).sum()
+        scope.spawn(|| maintain(&path, began, length));
+        while let quarter @ 0..4 = (4.0 * began.elapsed().div_duration_f64(length)) as usize {
+            let sizes = largest[quarter].iter_mut().zip(measure(&server, &path));
+            sizes.for_each(|(most, now)| *most = most.max(now));
+            std::thread::sleep(Duration::from_millis(200));
+            writes[quarter] += new_writes.swap(0, Ordering::Relaxed);
+        }
     });
+    writes[3] += new_writes.into_inner();
     server.terminate();
     assert!(server.child.wait().unwrap().success());
     let server = Served::start(&path, &[]);
     tenants.iter_mut().for_each(|tenant| tenant.check(&mut server.connect()).unwrap());
     Store::options().read_only(true).open(&path).unwrap().verify().unwrap();
 
-    println!("{writes} writes in {length:?}, each read back, with no error");
+    println!("{} writes in {length:?}, each read back, with no error", writes.iter().sum::<u64>());
+    println!("writes in each quarter: {}", writes.map(|count| count.to_string()).join(", "));
     for (nth, what) in ["memory", "file size"].into_iter().enumerate() {
         println!(
             "largest {what} in each quarter: {} MiB",
