@@ -345,4 +345,5 @@ fn a_merge_of_main_lifts_the_refusal_after_main_has_reverted_its_pull() {
     add_column(&store.on_branch("b").unwrap(), "t", "mine");
     add_column(&live.catalog, "u", "theirs");
     run(&live, &folder, "pull, revert 3, --branch b merge main, --branch b push --yes");
+    assert_eq!(columns(&live.catalog, "t"), "id mine");
 }
